@@ -1,0 +1,1 @@
+"""The contracts that the library, the service and their clients share."""

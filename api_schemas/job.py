@@ -1,0 +1,48 @@
+"""Jobs, as the service shows them."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from api_schemas.options import AnyCase, FileFormat, LabelOptions
+from api_schemas.report import Stage
+
+Status = Literal["accepted", "running", "successful", "failed", "dismissed"]
+
+
+class JobOptions(LabelOptions):
+    """How to label an upload."""
+
+    output_format: Annotated[FileFormat | None, AnyCase] = Field(
+        None, description="By default `laz` for a LAZ upload, and `las` for any other."
+    )
+
+
+class Link(BaseModel):
+    rel: str
+    href: str
+
+
+class Job(BaseModel):
+    """One upload on its way to a result."""
+
+    id: str
+    status: Status
+    progress: int = Field(ge=0, le=100)
+    stage: Stage | None = Field(description="Null unless the job is running.")
+    filename: str
+    options: JobOptions
+    warnings: list[str]
+    error: str | None = Field(description="Why the job failed.")
+    created: datetime
+    started: datetime | None
+    finished: datetime | None
+    links: list[Link] = Field(description="`self`, and on success `result` and `metrics`.")
+
+
+class JobList(BaseModel):
+    """A page of jobs, newest first."""
+
+    jobs: list[Job]
+    links: list[Link] = Field(description="`next`, while older jobs remain.")

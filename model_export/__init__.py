@@ -1,0 +1,1 @@
+"""Networks, training, scene simulation and export to a bundle: the only package that imports torch."""

@@ -1,0 +1,103 @@
+"""From a checkpoint to a bundle whose graphs take any number of points."""
+
+import logging
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from safetensors.torch import save as weights_to_bytes
+from torch import Tensor, nn
+
+from api_schemas.model_card import ModelCard, Preprocessing
+from model_export.networks.layers import Unit
+from model_export.networks.pointnest import Head, PointNest
+from model_export.training.batches import join
+from model_export.training.checkpoint import Checkpoint
+from model_export.training.corpus import CLASSES
+from tilelabel.bundle import BACKBONE_FILE, CARD_FILE, HEAD_FILE, WEIGHTS_FILE, Bundle
+from tilelabel.geometry.preprocess import NetworkInputs, preprocess
+from tilelabel.geometry.voxels import MM_PER_METRE
+from tilelabel.inference import backbone_feed
+
+
+class _Probabilities(nn.Module):
+    def __init__(self, head: Head) -> None:
+        super().__init__()
+        self.head = head
+
+    def forward(self, embeddings: Tensor, point_features: Tensor) -> Tensor:
+        return self.head(embeddings, point_features).softmax(1)
+
+
+def export_bundle(checkpoint: Checkpoint, folder: Path, description: str = "") -> Bundle:
+    """Write a bundle named after `folder`. An older bundle there is replaced only once the new one is complete."""
+    recipe = checkpoint.recipe
+    network = PointNest(recipe.network, recipe.preprocessing, len(CLASSES))
+    network.load_state_dict(checkpoint.weights)
+    card = ModelCard(
+        name=folder.resolve().name,
+        description=description,
+        architecture="pointnest",
+        network=recipe.network.model_dump(mode="json"),
+        parameters=sum(weight.numel() for weight in network.parameters()),
+        classes=CLASSES,
+        preprocessing=recipe.preprocessing,
+        training=checkpoint.training,
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as name:
+        staging = Path(name)
+        (staging / WEIGHTS_FILE).write_bytes(weights_to_bytes(network.state_dict()))
+        (staging / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        _export_graphs(network.eval(), recipe.preprocessing, staging)
+        for file in staging.iterdir():
+            file.replace(folder / file.name)
+    return Bundle.load(folder)
+
+
+def _export_graphs(network: PointNest, settings: Preprocessing, folder: Path) -> None:
+    for unit in [module for module in network.modules() if isinstance(module, Unit)]:
+        unit.fold_norm()
+    block = _example_block(settings)
+    batch = join([block], [np.arange(len(block.xyz))])
+    arguments = (batch.voxel_features, batch.positions, batch.neighbours, batch.pools, batch.parents)
+    voxels = [{0: torch.export.Dim(f"voxels_{level}")} for level in range(settings.levels)]
+    shapes = (voxels[0], voxels, voxels, voxels[1:], voxels[:-1])
+    _export(network.backbone, arguments, shapes, list(backbone_feed(block)), "voxel_embeddings", folder / BACKBONE_FILE)
+
+    with torch.no_grad():
+        embeddings = network.backbone(*arguments)[batch.voxel_of_point]
+    points, names = {0: torch.export.Dim("points")}, ["embeddings", "point_features"]
+    head = _Probabilities(network.head).eval()
+    _export(head, (embeddings, batch.point_features), (points, points), names, "probabilities", folder / HEAD_FILE)
+
+
+def _example_block(settings: Preprocessing) -> NetworkInputs:
+    """Several voxels on every level: the exporter takes a size of one for a constant."""
+    extent = settings.voxel_width * MM_PER_METRE * 2 ** (settings.levels + 1)
+    xyz = np.random.default_rng(0).uniform(0, [extent, extent, extent / 50], (3000, 3)).astype(np.int32)
+    return preprocess(xyz, np.zeros(len(xyz), np.uint8), settings)
+
+
+def _export(
+    module: nn.Module,
+    arguments: tuple[object, ...],
+    shapes: tuple[object, ...],
+    inputs: list[str],
+    output: str,
+    path: Path,
+) -> None:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            module, arguments, input_names=inputs, output_names=[output], dynamic_shapes=shapes, verbose=False
+        )
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with the exporting machine's paths
+    del model.graph.metadata_props[:]
+    onnx.save(model, path)

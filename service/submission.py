@@ -1,0 +1,58 @@
+"""From an upload to a job. What a header can show to be wrong is refused here, before it is queued."""
+
+import os
+import shutil
+import uuid
+from pathlib import Path, PureWindowsPath
+
+from fastapi import UploadFile
+from pydantic import Field
+
+from api_schemas.job import JobOptions
+from jobstore.files import JobFiles
+from jobstore.settings import Settings
+from jobstore.table import JobRow, JobTable
+from tilelabel.bundle import named_bundle
+from tilelabel.errors import OutputError
+from tilelabel.formats import Cloud, open_cloud
+from tilelabel.metrics import check_point_counts
+
+MAX_NAME_LENGTH = 200
+
+
+class Submission(JobOptions):
+    """The form of `POST /v1/jobs`."""
+
+    file: UploadFile = Field(description="A LAS, LAZ or PLY file.")
+    reference: UploadFile | None = Field(None, description="The same points in the same order, with true classes.")
+
+
+def submit(form: Submission, settings: Settings, table: JobTable) -> JobRow:
+    options = JobOptions(**form.model_dump(exclude={"file", "reference"}))
+    options.model = named_bundle(options.model).card.name
+    job_id = uuid.uuid4().hex
+    files = JobFiles.of(settings, job_id)
+    try:
+        cloud = _store(form.file, files.upload)
+        # A browser sends an empty, nameless file for a field that was left blank.
+        reference = _store(form.reference, files.reference) if form.reference and form.reference.filename else None
+        if reference:
+            check_point_counts(cloud, reference)
+        output_format = options.output_format or ("laz" if cloud.format == "laz" else "las")
+        return table.add(job_id, cloud.name, reference.name if reference else None, options, output_format)
+    except BaseException:
+        files.remove()
+        raise
+
+
+def _store(upload: UploadFile, path: Path) -> Cloud:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as stored:
+            shutil.copyfileobj(upload.file, stored, 1 << 20)
+            stored.flush()
+            os.fsync(stored.fileno())
+    except OSError as error:
+        raise OutputError(f"the upload cannot be stored: {error.strerror}") from error
+    name = "".join(filter(str.isprintable, PureWindowsPath(upload.filename or "").name))
+    return open_cloud(path, name[-MAX_NAME_LENGTH:] or path.name)

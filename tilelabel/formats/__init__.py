@@ -1,0 +1,31 @@
+"""Reading and writing LAS, LAZ and PLY."""
+
+from pathlib import Path
+
+from tilelabel.errors import BadFileError
+from tilelabel.formats.cloud import MAX_POINTS
+from tilelabel.formats.las_reader import LasCloud
+from tilelabel.formats.ply_reader import PlyCloud
+
+Cloud = LasCloud | PlyCloud
+
+
+def open_cloud(path: Path, name: str | None = None) -> Cloud:
+    """Read and check a file's header. Its content tells the format; messages call it `name`."""
+    name = name or str(path)
+    try:
+        with path.open("rb") as stream:
+            magic = stream.read(6)
+    except OSError as error:
+        raise BadFileError(f"{name} cannot be read: {error.strerror}") from error
+    cloud: Cloud
+    if magic.startswith(b"LASF"):
+        cloud = LasCloud(path, name)
+    elif magic.decode("utf-8-sig", "ignore").lower().startswith("ply"):
+        cloud = PlyCloud(path, name)
+    else:
+        reason = "it does not begin as LAS, LAZ or PLY does" if magic else "it is empty"
+        raise BadFileError(f"{name} is not a point cloud: {reason}")
+    if cloud.point_count > MAX_POINTS:
+        raise BadFileError(f"{name} claims {cloud.point_count:,} points, and the limit is {MAX_POINTS:,}")
+    return cloud

@@ -1,0 +1,45 @@
+"""What the pipeline needs of a point cloud, whatever its format."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from api_schemas.options import FileFormat
+from tilelabel.errors import BadFileError
+
+CHUNK_POINTS = 500_000
+MAX_POINTS = 4_000_000_000  # point indices are 32 bits wide
+
+Advance = Callable[[int], None]  # told how many more points are done
+
+
+@dataclass
+class Chunk:
+    """CHUNK_POINTS consecutive points, or the last ones of a file."""
+
+    xyz: np.ndarray  # (3, N) float64, in the file's units
+    returns: np.ndarray  # uint8: return number | number of returns << 4
+    classes: np.ndarray  # uint8
+    withheld: np.ndarray  # bool
+
+
+class PointCloud(Protocol):
+    """A file whose header has been read and checked. It is opened for reading only."""
+
+    path: Path
+    name: str  # what messages call it
+    format: FileFormat
+    point_count: int
+
+    def chunks(self) -> Iterator[Chunk]: ...
+
+
+def chunk_spans(point_count: int) -> Iterator[slice]:
+    return (slice(start, min(start + CHUNK_POINTS, point_count)) for start in range(0, point_count, CHUNK_POINTS))
+
+
+def cut_short(name: str, promised: int, present: int) -> BadFileError:
+    return BadFileError(f"{name} is cut short: its header promises {promised:,} points, and it holds {present:,}")

@@ -1,0 +1,73 @@
+"""COPC: a LAZ file whose chunks are octree nodes, with an index of their byte offsets."""
+
+import io
+import struct
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import lazrs
+import numpy as np
+
+from tilelabel.errors import BadFileError
+from tilelabel.formats.las_layout import Vlr
+from tilelabel.formats.las_reader import LasCloud
+
+INFO, HIERARCHY = (b"copc", 1), (b"copc", 1000)
+_ROOT_OFFSET = 40  # in the info record
+_ENTRY = np.dtype([("key", "<i4", 4), ("offset", "<u8"), ("bytes", "<i4"), ("points", "<i4")])
+_CHILD_PAGE = -1  # as an entry's point count
+
+
+def is_copc(cloud: LasCloud) -> bool:
+    return cloud.format == "laz" and cloud.preamble.payload(INFO) is not None
+
+
+class CopcIndex:
+    """The octree of an input file. New classes change each chunk's size, and so every offset."""
+
+    def __init__(self, cloud: LasCloud) -> None:
+        self._cloud = cloud
+        hierarchy = cloud.payload(HIERARCHY) or b""
+        self._entries = np.frombuffer(hierarchy, _ENTRY, len(hierarchy) // _ENTRY.itemsize).copy()
+        self._evlr = next((evlr for evlr in cloud.evlrs if evlr.key == HIERARCHY), None)
+        nodes = np.flatnonzero(self._entries["points"] > 0)
+        self._nodes = nodes[np.argsort(self._entries["offset"][nodes])]
+        if self._entries["points"][nodes].sum() != cloud.point_count:
+            raise BadFileError(f"{cloud.name} is damaged: its COPC index does not cover its points")
+
+    def write_points(self, out: BinaryIO, description: bytes, records: Iterable[np.ndarray]) -> None:
+        """Append the compressed stream, with one chunk for each node."""
+        start, vlr = out.tell(), lazrs.LazVlr(description)
+        compressor = lazrs.ParLasZipCompressor(out, vlr)
+        compressor.reserve_offset_to_chunk_table()
+        for nodes in self._whole_nodes(records):
+            compressor.compress_chunks(nodes)
+        compressor.done()
+        out.seek(start)
+        sizes = np.array([size for points, size in lazrs.read_chunk_table(out, vlr) if points], np.int64)
+        self._entries["bytes"][self._nodes] = sizes
+        self._entries["offset"][self._nodes] = start + 8 + sizes.cumsum() - sizes
+        out.seek(0, io.SEEK_END)
+
+    def _whole_nodes(self, records: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
+        sizes = (self._entries["points"][self._nodes].astype(np.int64) * self._cloud.dtype.itemsize).tolist()[::-1]
+        pending = np.empty(0, np.uint8)
+        for chunk in records:
+            pending, nodes = np.concatenate([pending, chunk.view(np.uint8)]), []
+            while sizes and sizes[-1] <= len(pending):
+                node, pending = np.split(pending, [sizes.pop()])
+                nodes.append(node)
+            yield nodes
+
+    def write_index(self, out: BinaryIO, vlrs: list[Vlr], tail_shift: int) -> list[Vlr]:
+        """Update the hierarchy in the tail, which has moved by `tail_shift` bytes, and return the updated VLRs."""
+        shift = tail_shift if self._evlr else 0
+        pages = self._entries["points"] == _CHILD_PAGE
+        self._entries["offset"][pages] = self._entries["offset"][pages].astype(np.int64) + shift
+        info = bytearray(self._cloud.preamble.payload(INFO) or b"")
+        struct.pack_into("<Q", info, _ROOT_OFFSET, struct.unpack_from("<Q", info, _ROOT_OFFSET)[0] + shift)
+        if self._evlr:
+            out.seek(self._evlr.start + shift)
+            out.write(self._entries.tobytes())
+        payloads = {INFO: bytes(info), HIERARCHY: self._entries.tobytes()}
+        return [vlr.with_payload(payloads[vlr.key]) if vlr.key in payloads else vlr for vlr in vlrs]

@@ -1,0 +1,131 @@
+"""LAS and LAZ files, read in chunks."""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import laspy
+import numpy as np
+
+from api_schemas.options import FileFormat
+from tilelabel.errors import BadFileError
+from tilelabel.formats import las_layout as layout
+from tilelabel.formats import laz
+from tilelabel.formats.cloud import Chunk, chunk_spans, cut_short
+
+FIRST_EXTENDED_FORMAT = 6  # earlier point formats give the class five bits
+LEGACY_CLASS_BITS = 0x1F
+
+
+class LasCloud:
+    def __init__(self, path: Path, name: str) -> None:
+        self.path, self.name = path, name
+        try:
+            with path.open("rb") as stream:
+                self.preamble = layout.Preamble.read(stream)
+                self._read_header(self.preamble.header)
+                self._locate_parts(stream, path.stat().st_size)
+        except EOFError:
+            raise BadFileError(f"{name} is cut short: it ends before all that its header promises") from None
+        except (ValueError, struct.error) as error:
+            raise BadFileError(f"{name} is damaged: {error}") from error
+
+    def _read_header(self, header: bytes) -> None:
+        self.format: FileFormat = "laz" if layout.POINT_FORMAT.get(header) & layout.COMPRESSED_BIT else "las"
+        self.point_count = layout.POINT_COUNT.get(header) or layout.LEGACY_POINT_COUNT.get(header)
+        self.points_start = layout.POINTS_START.get(header)
+        self.point_format, size = layout.POINT_FORMAT.get(header) & 0x3F, layout.POINT_SIZE.get(header)
+        if self.point_format > 10:
+            raise ValueError(f"there is no point format {self.point_format}")
+        standard = laspy.PointFormat(self.point_format).dtype()
+        if size < standard.itemsize:
+            raise ValueError(f"its records of {size} bytes are too short for point format {self.point_format}")
+        extra = [("extra_bytes", f"V{size - standard.itemsize}")] if size > standard.itemsize else []
+        self.dtype = np.dtype(standard.descr + extra)
+        self.scales, self.offsets = np.frombuffer(header, "<f8", 6, 131).reshape(2, 3)
+        if not (np.isfinite([self.scales, self.offsets]).all() and self.scales.all()):
+            raise ValueError("its coordinate scales or offsets are zero or not numbers")
+
+    def _locate_parts(self, stream: BinaryIO, file_size: int) -> None:
+        header = self.preamble.header
+        pointers = (layout.EVLR_START.get(header), layout.WAVEFORM_START.get(header))
+        # The tail is whatever follows the points: waveforms and EVLRs.
+        self.tail_start = min([at for at in pointers if self.points_start < at < file_size], default=file_size)
+        if self.format == "las":
+            present = (file_size - self.points_start) // self.dtype.itemsize
+            if present < self.point_count:
+                raise cut_short(self.name, self.point_count, present)
+            if not self.point_count and self.tail_start - self.points_start >= self.dtype.itemsize:
+                raise ValueError("its header counts no points, yet points follow it")
+            self.tail_start = self.points_start + self.point_count * self.dtype.itemsize
+        elif self.point_count:
+            if not self.laz_description:
+                raise ValueError("it is marked as compressed, but has no LASzip record")
+            laz.check_stream(stream, self.laz_description, self.points_start, self.point_count, file_size)
+        self.evlrs = list(layout.read_evlrs(stream, header, file_size))
+
+    @property
+    def laz_description(self) -> bytes:
+        return self.preamble.payload(layout.LASZIP_RECORD) or b""
+
+    def payload(self, key: tuple[bytes, int]) -> bytes | None:
+        """The content of the first VLR or EVLR with this user id and record id."""
+        evlr = next((evlr for evlr in self.evlrs if evlr.key == key), None)
+        found = self.preamble.payload(key)
+        if found is not None or evlr is None:
+            return found
+        return np.fromfile(self.path, np.uint8, evlr.size, offset=evlr.start).tobytes()
+
+    def records(self, whole: bool = True) -> Iterator[np.ndarray]:
+        """Writable arrays of `dtype`. Unless `whole`, only the fields of a `Chunk` are sure to be filled."""
+        if not self.point_count:
+            return
+        with self.path.open("rb") as stream:
+            try:
+                if self.format == "laz":
+                    decode = laz.open_decoder(stream, self.laz_description, self.points_start, whole)
+                else:
+                    stream.seek(self.points_start)
+                for span in chunk_spans(self.point_count):
+                    buffer = bytearray((span.stop - span.start) * self.dtype.itemsize)
+                    if self.format == "laz":
+                        decode(buffer)
+                    elif stream.readinto(buffer) < len(buffer):
+                        raise EOFError("the file shrank while it was being read")
+                    yield np.frombuffer(buffer, self.dtype)
+            except (GeneratorExit, KeyboardInterrupt, SystemExit, MemoryError):
+                raise
+            except BaseException as error:  # a lazrs panic is not an Exception
+                raise BadFileError(f"{self.name} is damaged or cut short: decoding it failed ({error})") from None
+
+    def coordinates(self, records: np.ndarray) -> np.ndarray:
+        xyz = np.empty((3, len(records)))
+        for axis, field in enumerate("XYZ"):
+            np.multiply(records[field], self.scales[axis], out=xyz[axis])
+        xyz += self.offsets[:, None]
+        return xyz
+
+    def chunks(self) -> Iterator[Chunk]:
+        for records in self.records(whole=False):
+            returns = records["bit_fields"].copy()
+            if self.point_format >= FIRST_EXTENDED_FORMAT:
+                classes, withheld = records["classification"].copy(), records["classification_flags"] & 4
+            else:
+                returns = returns & 7 | (returns >> 3 & 7) << 4
+                classes, withheld = (
+                    records["raw_classification"] & LEGACY_CLASS_BITS,
+                    records["raw_classification"] >> 7,
+                )
+            yield Chunk(self.coordinates(records), returns, classes, withheld != 0)
+
+    def relabelled(self, labels: np.ndarray) -> Iterator[np.ndarray]:
+        """The whole records, with `labels` in their class bits."""
+        for span, records in zip(chunk_spans(self.point_count), self.records(), strict=True):
+            if self.point_format >= FIRST_EXTENDED_FORMAT:
+                records["classification"] = labels[span]
+            else:
+                records["raw_classification"] = (
+                    records["raw_classification"] & (0xFF ^ LEGACY_CLASS_BITS) | labels[span]
+                )
+            yield records

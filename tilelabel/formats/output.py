@@ -1,0 +1,77 @@
+"""Choosing the writer for an input and an output format, and making outputs appear whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from api_schemas.options import FILE_FORMATS, FileFormat
+from tilelabel.errors import BadOptionError, OutputError
+from tilelabel.formats import Cloud
+from tilelabel.formats.cloud import Advance
+from tilelabel.formats.las_reader import FIRST_EXTENDED_FORMAT, LEGACY_CLASS_BITS, LasCloud
+from tilelabel.formats.las_writer import LasWriter
+from tilelabel.formats.ply_as_las import PlyAsLas
+from tilelabel.formats.ply_writer import LasAsPly, relabel_ply
+
+Writer = Callable[[BinaryIO, np.ndarray, Advance], None]
+_PARTIAL_NAME = ".tilelabel-{}.partial"
+
+
+def format_of(path: Path) -> FileFormat:
+    for file_format in FILE_FORMATS:
+        if path.suffix.lower() == f".{file_format}":
+            return file_format
+    raise BadOptionError(f"the output's name must end in .las, .laz or .ply, and {path.name!r} does not")
+
+
+def choose_writer(cloud: Cloud, output_format: FileFormat, highest_code: int) -> Writer:
+    """A function that writes `cloud` with new classes. Whatever would stop it is raised here instead."""
+    if not isinstance(cloud, LasCloud):
+        return partial(relabel_ply, cloud) if output_format == "ply" else PlyAsLas(cloud, output_format == "laz").write
+    if cloud.point_format < FIRST_EXTENDED_FORMAT and highest_code > LEGACY_CLASS_BITS:
+        raise BadOptionError(f"point format {cloud.point_format} of {cloud.name} cannot hold class {highest_code}")
+    writer = LasAsPly(cloud) if output_format == "ply" else LasWriter(cloud, output_format == "laz")
+
+    def counted(labels: np.ndarray, advance: Advance) -> Iterator[np.ndarray]:
+        for records in cloud.relabelled(labels):
+            yield records
+            advance(len(records))
+
+    return lambda out, labels, advance: writer.write(out, counted(labels, advance))
+
+
+def check_destination(destination: Path, inputs: list[Path]) -> None:
+    if destination.is_dir():
+        raise OutputError(f"the output {destination} is a folder")
+    if destination.exists() and any(destination.samefile(path) for path in inputs):
+        raise OutputError(f"the output {destination} is also an input, and inputs are never overwritten")
+    if not destination.parent.is_dir():
+        raise OutputError(f"the output's folder {destination.parent} does not exist")
+    if not os.access(destination.parent, os.W_OK):
+        raise OutputError(f"the output's folder {destination.parent} is not writable")
+
+
+@contextmanager
+def atomic_output(destination: Path) -> Iterator[BinaryIO]:
+    """A file beside `destination` that takes its place if the block succeeds, and vanishes if not."""
+    partial_file = destination.with_name(_PARTIAL_NAME.format(secrets.token_hex(8)))
+    try:
+        with partial_file.open("x+b") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial_file.replace(destination)
+    finally:
+        partial_file.unlink(missing_ok=True)
+
+
+def remove_partial_outputs(folder: Path) -> None:
+    """Only a process that is killed outright leaves one."""
+    for path in folder.glob(_PARTIAL_NAME.format("*")):
+        path.unlink(missing_ok=True)

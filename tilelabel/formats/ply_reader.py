@@ -1,0 +1,155 @@
+"""PLY files, ASCII or binary, read in chunks."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+import numpy as np
+
+from api_schemas.options import FileFormat
+from tilelabel.errors import BadFileError
+from tilelabel.formats.cloud import Chunk, chunk_spans, cut_short
+from tilelabel.formats.ply_header import MAX_HEADER_BYTES, Element, parse_header
+
+# Names as `plain_name` spells them, the most specific first.
+_SYNONYMS = {
+    "classification": ("classification", "class", "label"),
+    "return_number": ("returnnumber",),
+    "number_of_returns": ("numberofreturns",),
+    "x": ("x",),
+    "y": ("y",),
+    "z": ("z",),
+}
+
+
+def plain_name(name: str) -> str:
+    """A property's name without the letter case, separators and prefix that differ between writers."""
+    return re.sub(r"^scalar_|[_ -]", "", name.lower())
+
+
+def whole_numbers(values: np.ndarray, highest: int) -> np.ndarray:
+    """Mask of the values that are whole and from 0 to `highest`."""
+    return np.asarray((values >= 0) & (values <= np.int64(highest)) & (values == np.floor(values)))
+
+
+class PlyCloud:
+    format: FileFormat = "ply"
+
+    def __init__(self, path: Path, name: str) -> None:
+        self.path, self.name = path, name
+        try:
+            with path.open("rb") as stream:
+                self.header = parse_header(stream.read(MAX_HEADER_BYTES))
+            self._find_vertices()
+        except ValueError as error:
+            raise BadFileError(f"{name} is not a usable PLY file: {error}") from error
+        if not self.header.is_ascii:
+            self._locate_binary_vertices()
+        elif self.point_count > path.stat().st_size // (2 * len(self.dtype)):
+            raise BadFileError(f"{name} is cut short: it is too small for its {self.point_count:,} points")
+
+    def _find_vertices(self) -> None:
+        names = [element.name for element in self.header.elements]
+        if "vertex" not in names:
+            raise ValueError("it has no vertex element")
+        self.earlier = self.header.elements[: names.index("vertex")]
+        self.vertices = self.header.elements[names.index("vertex")]
+        self.point_count = self.vertices.count
+        if self.vertices.has_lists:
+            raise ValueError("its vertices have a list property, which a point cannot hold")
+        self.dtype = self.vertices.dtype
+        if self.header.is_ascii:  # text often has more digits than its declared type holds
+            self.dtype = np.dtype([(entry.name, np.float64) for entry in self.vertices.properties])
+        spelled = {plain_name(entry.name): entry.name for entry in reversed(self.vertices.properties)}
+        self.fields = {
+            role: spelled[found[0]]
+            for role, known in _SYNONYMS.items()
+            if (found := [n for n in known if n in spelled])
+        }
+        if missing := [axis for axis in "xyz" if axis not in self.fields]:
+            raise ValueError(f"its vertices have no {' or '.join(missing)}")
+
+    def _locate_binary_vertices(self) -> None:
+        size = self.path.stat().st_size
+        with self.path.open("rb") as stream:
+            stream.seek(len(self.header.raw))
+            for element in self.earlier:
+                _skip_binary(stream, element, size)
+            self.vertex_start = stream.tell()
+        present = max(size - self.vertex_start, 0) // self.dtype.itemsize
+        if present < self.point_count:
+            raise cut_short(self.name, self.point_count, present)
+
+    def open_text(self) -> TextIO:
+        """The rows of an ASCII file, with their line ends as they are."""
+        stream = self.path.open(encoding="latin-1", newline="")
+        stream.read(len(self.header.raw))
+        return stream
+
+    def records(self) -> Iterator[np.ndarray]:
+        """Writable arrays of `dtype`."""
+        if not self.header.is_ascii:
+            for span in chunk_spans(self.point_count):
+                offset = self.vertex_start + span.start * self.dtype.itemsize
+                yield np.fromfile(self.path, self.dtype, span.stop - span.start, offset=offset)
+            return
+        with self.open_text() as stream:
+            rows = islice(filter(str.strip, stream), sum(element.count for element in self.earlier), None)
+            for span in chunk_spans(self.point_count):
+                lines = list(islice(rows, span.stop - span.start))
+                if span.start + len(lines) < span.stop:
+                    raise cut_short(self.name, self.point_count, span.start + len(lines))
+                try:
+                    yield np.loadtxt(lines, self.dtype, ndmin=1, comments=None)
+                except ValueError:
+                    raise self._bad_row(lines, span.start) from None
+            if self.vertices is self.header.elements[-1] and next(rows, None):
+                raise BadFileError(
+                    f"{self.name} holds more than the {self.point_count:,} points that its header counts"
+                )
+
+    def _bad_row(self, lines: list[str], first: int) -> BadFileError:
+        """Halve the rows until the first that does not parse is left."""
+        while len(lines) > 1:
+            half = len(lines) // 2
+            try:
+                np.loadtxt(lines[:half], self.dtype, comments=None)
+                lines, first = lines[half:], first + half
+            except ValueError:
+                lines = lines[:half]
+        return BadFileError(
+            f"{self.name} is damaged or cut short: vertex {first + 1:,} should be {len(self.dtype)} numbers "
+            f"with spaces between them, but is {lines[0].strip()[:80]!r}"
+        )
+
+    def coordinates(self, records: np.ndarray) -> np.ndarray:
+        return np.array([records[self.fields[axis]] for axis in "xyz"], np.float64)
+
+    def chunks(self) -> Iterator[Chunk]:
+        for records in self.records():
+            returns = self._codes(records, "return_number", 15) | self._codes(records, "number_of_returns", 15) << 4
+            classes = self._codes(records, "classification", 255)
+            yield Chunk(self.coordinates(records), returns, classes, np.zeros(len(records), bool))
+
+    def _codes(self, records: np.ndarray, role: str, highest: int) -> np.ndarray:
+        """A property as uint8, with 0 where it is absent or not a valid code."""
+        if role not in self.fields:
+            return np.zeros(len(records), np.uint8)
+        values = records[self.fields[role]]
+        return np.where(whole_numbers(values, highest), values, 0).astype(np.uint8)
+
+
+def _skip_binary(stream: BinaryIO, element: Element, file_size: int) -> None:
+    if not element.has_lists:
+        stream.seek(min(stream.tell() + element.count * element.dtype.itemsize, file_size))
+        return
+    for _ in range(element.count):
+        for entry in element.properties:
+            length = 1
+            if entry.length_dtype is not None:
+                order = "big" if entry.length_dtype.byteorder == ">" else "little"
+                length = int.from_bytes(stream.read(entry.length_dtype.itemsize), order)  # type: ignore[arg-type]
+            if stream.seek(min(stream.tell() + length * entry.dtype.itemsize, file_size)) == file_size:
+                return

@@ -1,0 +1,1 @@
+"""From the points of one block to the inputs of a network. Coordinates are integer millimetres."""

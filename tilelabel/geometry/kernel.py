@@ -1,0 +1,13 @@
+"""How hot loops are compiled."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def kernel(function: Function) -> Function:
+    """Compile once, cache on disk, and release the GIL so that blocks run side by side on threads."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))

@@ -1,0 +1,37 @@
+"""The one preprocessing step that training and serving share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from api_schemas.model_card import Preprocessing
+from tilelabel.geometry.features import point_features, voxel_features
+from tilelabel.geometry.pyramid import Pyramid, build_pyramid
+from tilelabel.geometry.surfaces import Surfaces, build_surfaces
+from tilelabel.geometry.voxels import MM_PER_METRE, VoxelGrid, voxelize
+
+
+@dataclass
+class NetworkInputs:
+    """A block, ready for the network. Point features are made on demand, since they outweigh all the rest."""
+
+    voxel_features: np.ndarray
+    pyramid: Pyramid
+    grid: VoxelGrid
+    surfaces: Surfaces
+    planes: np.ndarray
+    xyz: np.ndarray
+    returns: np.ndarray
+
+    def point_features(self, points: np.ndarray) -> np.ndarray:
+        return point_features(self.xyz, self.returns, self.grid, self.surfaces, self.planes, points)
+
+
+def preprocess(xyz: np.ndarray, returns: np.ndarray, settings: Preprocessing) -> NetworkInputs:
+    """Take (N >= 1, 3) int32 mm from a nearby origin, and (N,) uint8 `return number | number of returns << 4`."""
+    width, height = round(settings.voxel_width * MM_PER_METRE), round(settings.voxel_height * MM_PER_METRE)
+    grid = voxelize(xyz, width, height)
+    pyramid = build_pyramid(grid, height, settings.levels, settings.neighbours)
+    surfaces = build_surfaces(xyz, grid, pyramid.neighbours[0])
+    features, planes = voxel_features(xyz, returns, grid, pyramid.neighbours[0], surfaces)
+    return NetworkInputs(features, pyramid, grid, surfaces, planes, xyz, returns)

@@ -1,0 +1,51 @@
+"""The kNN pyramid: ever coarser voxels, and the indices that link them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tilelabel.geometry.kernel import kernel
+from tilelabel.geometry.neighbours import nearest_neighbours
+from tilelabel.geometry.voxels import MM_PER_METRE, VoxelGrid, voxelize
+
+
+@dataclass
+class Pyramid:
+    """Lists run from the finest level to the coarsest; the last two link level l to level l + 1."""
+
+    positions: list[np.ndarray]  # (V[l], 3) float32 metres from the block's middle
+    neighbours: list[np.ndarray]  # (V[l], K) into level l
+    pools: list[np.ndarray]  # (V[l + 1], K) into level l
+    parents: list[np.ndarray]  # (V[l],) into level l + 1
+
+
+@kernel
+def _central_members(coarse: VoxelGrid, fine_centres: np.ndarray) -> np.ndarray:
+    """For each coarse voxel, the fine voxel nearest to its centre."""
+    result = np.empty(len(coarse.centres), np.int32)
+    for voxel in range(len(result)):
+        nearest = np.inf
+        for at in range(coarse.member_start[voxel], coarse.member_start[voxel + 1]):
+            member, distance = coarse.members[at], 0.0
+            for axis in range(3):
+                distance += float(fine_centres[member, axis] - coarse.centres[voxel, axis]) ** 2
+            if distance < nearest:
+                nearest, result[voxel] = distance, member
+    return result
+
+
+def build_pyramid(grid: VoxelGrid, voxel_height: int, levels: int, neighbour_count: int) -> Pyramid:
+    """Double the voxels of `grid` level by level, which quarters the voxels on a surface."""
+    grids = [grid]
+    for level in range(1, levels):
+        grids.append(voxelize(grids[-1].centres, grid.width << level, voxel_height << level))
+    neighbours = [nearest_neighbours(level_grid, neighbour_count) for level_grid in grids]
+    middle = np.median(grids[-1].centres, axis=0).astype(np.int32)
+    return Pyramid(
+        positions=[(level_grid.centres - middle).astype(np.float32) / MM_PER_METRE for level_grid in grids],
+        neighbours=neighbours,
+        pools=[
+            neighbours[level][_central_members(grids[level + 1], grids[level].centres)] for level in range(levels - 1)
+        ],
+        parents=[coarse.voxel_of_point for coarse in grids[1:]],
+    )

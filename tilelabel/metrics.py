@@ -1,0 +1,94 @@
+"""Scores against reference labels."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from api_schemas.metrics import ClassScore, ConfusionMatrix, Evaluation
+from tilelabel import asprs
+from tilelabel.errors import BadFileError
+from tilelabel.formats.cloud import CHUNK_POINTS, Chunk, PointCloud
+
+_ROUNDING = 0.011  # a copy of a file may have had its coordinates rounded to hundredths
+_FLOAT32_ROUNDING = 2.0**-23
+
+
+class Confusion:
+    """Counts of every pair of reference code and predicted code."""
+
+    def __init__(self, merge_vegetation: bool = False) -> None:
+        self._counts = np.zeros(256 * 256, np.int64)
+        self._merge_vegetation = merge_vegetation
+        self._scored_as = np.arange(256)
+        if merge_vegetation:
+            self._scored_as[[asprs.LOW_VEGETATION, asprs.MEDIUM_VEGETATION]] = asprs.HIGH_VEGETATION
+
+    def add(self, reference: np.ndarray, predicted: np.ndarray) -> None:
+        self._counts += np.bincount(self._scored_as[reference] << 8 | self._scored_as[predicted], minlength=256 * 256)
+
+    def evaluation(self) -> Evaluation | None:
+        """None if no point has a reference label."""
+        matrix = self._counts.reshape(256, 256).copy()
+        matrix[asprs.NEVER_CLASSIFIED] = 0
+        codes = np.flatnonzero(matrix.sum(0) + matrix.sum(1))
+        if not len(codes):
+            return None
+        matrix = matrix[np.ix_(codes, codes)]
+        columns = zip(codes.tolist(), matrix.diagonal(), matrix.sum(1), matrix.sum(0), strict=True)
+        classes = [self._score(*column) for column in columns]
+        return Evaluation(
+            points=matrix.sum(),
+            overall_accuracy=matrix.trace() / matrix.sum(),
+            mean_iou=float(np.mean([score.iou for score in classes if score.reference_points])),
+            classes=classes,
+            confusion_matrix=ConfusionMatrix(codes=codes.tolist(), counts=matrix.tolist()),
+        )
+
+    def _score(self, code: int, hits: int, truths: int, claims: int) -> ClassScore:
+        return ClassScore(
+            code=code,
+            name="vegetation" if self._merge_vegetation and code == asprs.HIGH_VEGETATION else asprs.class_name(code),
+            reference_points=truths,
+            predicted_points=claims,
+            iou=hits / (truths + claims - hits),
+            precision=hits / max(claims, 1),
+            recall=hits / max(truths, 1),
+            f1=2 * hits / (truths + claims),
+        )
+
+
+def check_point_counts(cloud: PointCloud, reference: PointCloud) -> None:
+    if cloud.point_count != reference.point_count:
+        raise BadFileError(
+            f"the reference {reference.name} has {reference.point_count:,} points, "
+            f"but {cloud.name} has {cloud.point_count:,}"
+        )
+
+
+def with_reference(cloud: PointCloud, reference: PointCloud | None) -> Iterator[tuple[Chunk, np.ndarray]]:
+    """Each chunk with its reference classes: its own, or those of a second file of the same points."""
+    if reference is None:
+        yield from ((chunk, chunk.classes) for chunk in cloud.chunks())
+        return
+    check_point_counts(cloud, reference)
+    for number, (chunk, other) in enumerate(zip(cloud.chunks(), reference.chunks(), strict=True)):
+        same = np.isclose(chunk.xyz, other.xyz, _FLOAT32_ROUNDING, _ROUNDING, equal_nan=True).all(0)
+        if not same.all():
+            raise BadFileError(
+                f"the reference {reference.name} must hold the points of {cloud.name} in the same order, "
+                f"but point {number * CHUNK_POINTS + same.argmin() + 1:,} lies elsewhere"
+            )
+        yield chunk, other.classes
+
+
+def compare(
+    predicted: PointCloud, reference: PointCloud, merge_vegetation: bool, on_progress: Callable[[float], None]
+) -> Evaluation:
+    confusion, done = Confusion(merge_vegetation), 0
+    for chunk, truth in with_reference(predicted, reference):
+        confusion.add(truth, chunk.classes)
+        done += len(truth)
+        on_progress(100 * done / predicted.point_count)
+    if (evaluation := confusion.evaluation()) is None:
+        raise BadFileError(f"the reference {reference.name} has no classified points")
+    return evaluation

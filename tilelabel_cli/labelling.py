@@ -1,0 +1,90 @@
+"""The commands `label`, `evaluate` and `models`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import tilelabel
+from api_schemas.options import LabelOptions
+from tilelabel_cli import display
+
+_DEFAULTS = LabelOptions()
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def _option(field: str, metavar: str | None = None, more: str = "") -> Any:
+    """The flag for a field of LabelOptions, which also checks its value."""
+    description = f"{LabelOptions.model_fields[field].description} {more}".strip()
+    return Option("--" + field.replace("_", "-"), metavar=metavar, help=description)
+
+
+def label(
+    source: Annotated[Path, Argument(metavar="IN", help="A LAS, LAZ or PLY file. It is never modified.")],
+    destination: Annotated[Path, Argument(metavar="OUT", help="Its suffix picks the format: .las, .laz or .ply.")],
+    model: Annotated[str, _option("model", "NAME|DIR", "Or a bundle's folder.")] = _DEFAULTS.model,
+    votes: Annotated[int, _option("votes", "N")] = _DEFAULTS.votes,
+    device: Annotated[str, _option("device", "auto|cpu|cuda")] = _DEFAULTS.device,
+    units: Annotated[str | None, _option("units", "m|ft|us-ft")] = None,
+    z_units: Annotated[str | None, _option("z_units", "m|ft|us-ft")] = None,
+    vegetation_heights: Annotated[str, _option("vegetation_heights", "LOW,HIGH")] = _DEFAULTS.vegetation_heights,
+    evaluate: Annotated[bool, _option("evaluate")] = False,
+    reference: Annotated[Path | None, Option(help="Score against this file of the same points.")] = None,
+    merge_vegetation: Annotated[bool, _option("merge_vegetation")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a copy of a point cloud with ASPRS classes."""
+    with display.progress_bar() as show:
+        report = tilelabel.label(
+            source,
+            destination,
+            model=model,
+            reference=reference,
+            on_progress=show,
+            votes=votes,
+            device=device,
+            units=units,
+            z_units=z_units,
+            vegetation_heights=vegetation_heights,
+            evaluate=evaluate,
+            merge_vegetation=merge_vegetation,
+        )
+    for warning in report.warnings:
+        display.messages.print(f"warning: {warning}")
+    if as_json:
+        print(report.model_dump_json(indent=2))
+    else:
+        display.print_report(report)
+
+
+def evaluate(
+    predicted: Annotated[Path, Argument(metavar="PREDICTED", help="A labelled file.")],
+    reference: Annotated[Path, Argument(metavar="REFERENCE", help="The same points in the same order.")],
+    merge_vegetation: Annotated[bool, _option("merge_vegetation")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score one file's classes against another's."""
+    with display.progress_bar() as show:
+        evaluation = tilelabel.evaluate(
+            predicted, reference, merge_vegetation=merge_vegetation, on_progress=lambda done: show("comparing", done)
+        )
+    if as_json:
+        print(evaluation.model_dump_json(indent=2))
+    else:
+        display.print_evaluation(evaluation)
+
+
+def models(as_json: AsJson = False) -> None:
+    """List the built-in models."""
+    from tilelabel.bundle import built_in_bundles
+
+    cards = [bundle.card for bundle in built_in_bundles().values()]
+    if as_json:
+        print(json.dumps([card.model_dump(mode="json") for card in cards], indent=2))
+        return
+    for card in cards:
+        default = " (default)" if card.name == _DEFAULTS.model else ""
+        display.output.print(f"{card.name}{default}: {card.architecture}, {card.parameters:,} parameters")
+        display.output.print(card.description)
+        display.output.print("Classes:", ", ".join(entry.name for entry in card.classes))

@@ -1,0 +1,46 @@
+"""The entry point. Any error that the user can act on is one line and a non-zero exit."""
+
+import signal
+import sys
+from typing import NoReturn
+
+import typer
+
+from tilelabel.errors import TilelabelError
+from tilelabel_cli import display, labelling, serving, training
+
+_EXTRAS = {"onnxruntime": "cpu", "torch": "train", "onnx": "train", "onnxscript": "train", "safetensors": "train"}
+
+app = typer.Typer(help="Label LiDAR tiles with ASPRS classes.", add_completion=False, rich_markup_mode=None)
+for command in (
+    labelling.label,
+    labelling.evaluate,
+    serving.serve,
+    serving.worker,
+    training.train,
+    training.export,
+    labelling.models,
+    training.simulate,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that no partial file stays
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="tilelabel", standalone_mode=False))
+    except typer.TyperException as error:
+        _fail(error.format_message(), 2)
+    except TilelabelError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRAS:
+            raise
+        _fail(f"this command needs {error.name}: install the project with its [{_EXTRAS[error.name]}] extra")
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    display.messages.print(f"error: {message}")
+    sys.exit(status)

@@ -1,0 +1,39 @@
+"""The Celery app. Its one message says only "look at the job table", so a lost or repeated one does no harm."""
+
+import logging
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+
+from jobstore.settings import Settings
+
+RUN_JOBS = "tilelabel.run_jobs"
+
+logger = logging.getLogger(__name__)
+
+
+def create_celery(settings: Settings) -> Celery:
+    app = Celery("tilelabel", set_as_current=False)
+    app.conf.update(
+        task_default_queue="tilelabel",
+        task_ignore_result=True,
+        task_publish_retry=False,
+        broker_connection_max_retries=None,
+        worker_enable_remote_control=False,
+    )
+    if settings.redis_url:
+        app.conf.broker_url = str(settings.redis_url)
+        app.conf.broker_transport_options = {"socket_connect_timeout": 2, "max_retries": 0}
+        app.conf.worker_disable_prefetch = True  # a busy worker leaves the message to an idle one
+    else:
+        app.conf.broker_url = f"sqla+sqlite:///{settings.make_data_dir() / 'broker.sqlite'}"
+        app.conf.broker_transport_options = {"polling_interval": 0.05}
+        app.conf.worker_prefetch_multiplier = 0  # at its limit, this transport would sleep for seconds
+    return app
+
+
+def wake_worker(app: Celery) -> None:
+    try:
+        app.send_task(RUN_JOBS)
+    except OperationalError as error:
+        logger.warning("The broker cannot be reached, so jobs wait until it is back: %s", error)

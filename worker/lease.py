@@ -1,0 +1,49 @@
+"""Keeping hold of a job while it runs."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy.exc import OperationalError
+
+from api_schemas.report import Stage
+from jobstore.table import JobRow, JobTable
+from tilelabel.progress import OnProgress
+
+HEARTBEAT_SECONDS = 0.25
+
+logger = logging.getLogger(__name__)
+
+
+class JobLostError(Exception):
+    """The job was removed, or another worker took it over."""
+
+
+@contextmanager
+def hold(table: JobTable, job: JobRow) -> Iterator[OnProgress]:
+    """Renew the lease from a thread. The progress callback raises JobLostError once the job is no longer ours."""
+    finished, lost = threading.Event(), threading.Event()
+    latest: tuple[Stage, int] = ("inspect", 0)
+
+    def beat() -> None:
+        while not finished.wait(HEARTBEAT_SECONDS):
+            try:
+                if not table.heartbeat(job, *latest):
+                    lost.set()
+            except OperationalError as error:
+                logger.warning("Job %s missed a heartbeat: %s", job.id, error)
+
+    def on_progress(stage: Stage, percent: float) -> None:
+        nonlocal latest
+        if lost.is_set():
+            raise JobLostError
+        latest = stage, min(int(percent), 99)  # 100 means that the result is there
+
+    thread = threading.Thread(target=beat, daemon=True)
+    thread.start()
+    try:
+        yield on_progress
+    finally:
+        finished.set()
+        thread.join()
