@@ -32,7 +32,6 @@ class Recipe(BaseModel):
     learning_rate: PositiveFloat
     crops_per_step: int = Field(ge=2, description="Batch norm needs two, since a crop may hold a single voxel.")
     crop_columns: PositiveInt = Field(description="Occupied voxel columns in a typical crop.")
-    muon: bool = True
 
     @model_validator(mode="after")
     def _one_width_per_level(self) -> Self:
@@ -49,15 +48,15 @@ PRESETS = {
             convolution="max",
             encoder_convolutions=2,
             decoder_convolutions=1,
-            nested=False,
-            head=(32, 32),
+            nested=True,
+            head=(48, 32),
             point_head=True,
             dropout=0,
         ),
         preprocessing=Preprocessing(
             voxel_width=1.2, voxel_height=0.8, levels=5, neighbours=12, block_size=192, halo=19.2, blend=2
         ),
-        steps=40_000,
+        steps=14_000,
         learning_rate=0.005,
         crops_per_step=5,
         crop_columns=1600,

@@ -10,7 +10,7 @@ from api_schemas.options import LabelOptions
 from api_schemas.report import Report
 from tilelabel import asprs
 from tilelabel.bundle import Bundle
-from tilelabel.errors import BadFileError, OutputError
+from tilelabel.errors import OutputError
 from tilelabel.formats import Cloud
 from tilelabel.formats.cloud import Advance, chunk_spans
 from tilelabel.formats.output import atomic_output, check_destination, choose_writer, format_of
@@ -90,15 +90,11 @@ def _tile(
             truth[span] = np.where(keep, asprs.NEVER_CLASSIFIED, classes)
         kept, misplaced = kept + int(keep.sum()), misplaced + int((~placed & ~keep).sum())
         advance(len(keep))
-    beyond = (
-        f"are not numbers, or lie beyond {MAX_DISTANCE / 1000:,.0f} km in X or Y or {MAX_HEIGHT / 1000:.0f} km in Z"
-    )
-    if 2 * misplaced > cloud.point_count:
-        raise BadFileError(f"most coordinates of {cloud.name} {beyond}: Z must point up, and the units must be right")
+    limits = f"{MAX_DISTANCE / 1000:,.0f} km in X or Y, or {MAX_HEIGHT / 1000:.0f} km in Z"
     notes = {
         "the file holds no points": not cloud.point_count,
         f"{kept:,} points arrived withheld or as class 7, 12 or 18, and kept their class": kept,
-        f"{misplaced:,} points were left as class 1, because their coordinates {beyond}": misplaced,
+        f"{misplaced:,} points were left as class 1, because they are not numbers or lie beyond {limits}": misplaced,
     }
     return [note for note, applies in notes.items() if applies]
 

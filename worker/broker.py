@@ -4,12 +4,17 @@ import logging
 
 from celery import Celery
 from kombu.exceptions import OperationalError
+from kombu.transport import sqlalchemy
 
 from jobstore.settings import Settings
 
 RUN_JOBS = "tilelabel.run_jobs"
 
 logger = logging.getLogger(__name__)
+
+
+class EmbeddedTransport(sqlalchemy.Transport):  # type: ignore[misc]
+    polling_interval = 0.05  # seconds; as a transport option, kombu would pass it on to SQLAlchemy
 
 
 def create_celery(settings: Settings) -> Celery:
@@ -27,7 +32,7 @@ def create_celery(settings: Settings) -> Celery:
         app.conf.worker_disable_prefetch = True  # a busy worker leaves the message to an idle one
     else:
         app.conf.broker_url = f"sqla+sqlite:///{settings.make_data_dir() / 'broker.sqlite'}"
-        app.conf.broker_transport_options = {"polling_interval": 0.05}
+        app.conf.broker_transport = f"{__name__}:EmbeddedTransport"
         app.conf.worker_prefetch_multiplier = 0  # at its limit, this transport would sleep for seconds
     return app
 

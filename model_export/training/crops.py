@@ -12,9 +12,10 @@ SINGLE_RETURN = 0x11
 
 def random_crop(corpus: Corpus, recipe: Recipe, rng: np.random.Generator) -> Points:
     points = _cut(corpus, recipe, rng)
-    points = _vary_returns(points, rng)
+    points = _close_crowns(points, rng) if rng.random() < 0.15 else _vary_returns(points, rng)
     _turn(points.xyz, rng)
-    _bend(points.xyz, rng)
+    if rng.random() < 0.5 and not (points.allowed == CLASS_BIT["water"]).any():  # water lies level
+        _bend(points.xyz, rng)
     if rng.random() < 0.3:  # a less precise sensor
         points.xyz[:, 2] += rng.uniform(0, 0.05) * rng.standard_normal(len(points.xyz), np.float32)
     if rng.random() < 0.15:
@@ -46,15 +47,41 @@ def _vary_returns(points: Points, rng: np.random.Generator) -> Points:
     """Imitate files without return numbers, and sensors that record one return or two."""
     draw = rng.random()
     number, total = points.returns & 15, points.returns >> 4
-    if draw < 0.25:
+    if draw < 0.2:
         points.returns[:] = SINGLE_RETURN
-    elif draw < 0.4:  # crowns close up, and look like roofs
+    elif draw < 0.35:
         points = points[np.union1d(np.flatnonzero(number <= 1), [len(number) - 1])]
         points.returns[rng.random(len(points.returns)) < rng.uniform(0.5, 1.5)] = SINGLE_RETURN
-    elif draw < 0.5:
+    elif draw < 0.45:
         points.returns = np.minimum(number, 2) | np.minimum(total, 2) << 4
         points = points[np.union1d(np.flatnonzero((number <= 1) | (number >= total)), [len(number) - 1])]
     return points
+
+
+def _close_crowns(points: Points, rng: np.random.Generator) -> Points:
+    """Draw plants' points up to a smooth skin, as in dense hedges and crowns, which are easily taken for roofs."""
+    cell = rng.uniform(0.6, 1.5)
+    at = (points.xyz[:, :2] - points.xyz[:, :2].min(0)) / cell + 1
+    plant = points.allowed == CLASS_BIT["vegetation"]
+    cells = at.astype(np.intp)
+    top = np.full(cells.max(0) + 2, -np.inf, np.float32)
+    np.maximum.at(top, tuple(cells[plant].T), points.xyz[plant, 2])
+    own = top[tuple(cells.T)]
+    # Interpolate between those of the four nearest cells that are about as high.
+    corner, share = np.divmod(at[plant] - 0.5, 1)
+    total, weights = np.zeros(len(corner)), np.zeros(len(corner))
+    for step in np.ndindex(2, 2):
+        height = top[tuple((corner.astype(np.intp) + step).T)]
+        weight = np.where(step, share, 1 - share).prod(1) * (np.abs(height - own[plant]) < 2 * cell)
+        total, weights = total + weight * np.where(weight > 0, height, 0), weights + weight
+    skin = total / weights - rng.exponential(rng.uniform(0.02, 0.15), len(total))
+    closed = np.zeros(len(plant), bool)
+    closed[plant] = own[plant] - points.xyz[plant, 2] < rng.uniform(1, 4)
+    points.xyz[closed, 2] = skin[closed[plant]]
+    hidden = ~closed & (own - points.xyz[:, 2] > 1) & (rng.random(len(plant)) < rng.uniform(0.8, 1.1))
+    hidden[-1] = False
+    points.returns[rng.random(len(plant)) < rng.uniform(0.7, 1.3)] = SINGLE_RETURN
+    return points[np.flatnonzero(~hidden)]
 
 
 def _turn(xyz: np.ndarray, rng: np.random.Generator) -> None:
@@ -67,8 +94,6 @@ def _turn(xyz: np.ndarray, rng: np.random.Generator) -> None:
 
 def _bend(xyz: np.ndarray, rng: np.random.Generator) -> None:
     """Lay the crop over hills, since the corpus's towns are all flat."""
-    if rng.random() < 0.5:
-        return
     steepness = rng.uniform(0, 0.7) ** 2
     xyz[:, 2] += xyz[:, :2] @ rng.normal(0, steepness * 0.7, 2).astype(np.float32)
     for wavelength in np.exp(rng.uniform(np.log(30), np.log(200), 3)):

@@ -40,7 +40,7 @@ def train(
     """Train into the folder `run`, going on from its checkpoint if it has one."""
     torch.manual_seed(recipe.seed)
     network = PointNest(recipe.network, recipe.preprocessing, len(CLASSES)).to(device)
-    optimizers = _optimizers(network, recipe)
+    optimizers = _optimizers(network)
     points = sum(len(tile.points.xyz) for tile in corpus.tiles)
     training = Training(files=len(corpus.tiles), points=points, steps=0, seed=recipe.seed, credits=corpus.credits)
     run.mkdir(parents=True, exist_ok=True)
@@ -71,10 +71,8 @@ def train(
         on_step(training.steps, loss.item())
 
 
-def _optimizers(network: PointNest, recipe: Recipe) -> list[torch.optim.Optimizer]:
+def _optimizers(network: PointNest) -> list[torch.optim.Optimizer]:
     """Muon for the hidden matrices, and AdamW for the rest."""
-    if not recipe.muon:
-        return [torch.optim.AdamW(network.parameters(), weight_decay=WEIGHT_DECAY, fused=True)]
     hidden = [weight for weight in network.backbone.parameters() if weight.ndim == 2 and min(weight.shape) >= 16]
     others = [weight for weight in network.parameters() if all(weight is not matrix for matrix in hidden)]
     return [

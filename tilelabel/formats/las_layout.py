@@ -110,7 +110,8 @@ class Preamble:
 
     def with_vlrs(self, vlrs: list[Vlr], compressed: bool) -> "Preamble":
         header = bytearray(self.header)
-        VLR_COUNT.set(header, VLR_COUNT.get(header) + len(vlrs) - len(self.vlrs))
+        if vlrs != self.vlrs:
+            VLR_COUNT.set(header, len(vlrs))
         POINTS_START.set(header, len(header) + sum(len(vlr.raw) for vlr in vlrs) + len(self.padding))
         if compressed != bool(POINT_FORMAT.get(header) & COMPRESSED_BIT):
             POINT_FORMAT.set(header, POINT_FORMAT.get(header) & 0x3F | COMPRESSED_BIT * compressed)

@@ -49,9 +49,9 @@ def open_decoder(stream: BinaryIO, description: bytes, points_start: int, whole:
     selection = laspy.DecompressionSelection.all() if whole else _LABELLING_FIELDS
     item_versions = [version for _, _, version in struct.iter_unpack("<HHH", description[34:])]
     if _compressor_kind(description) == _POINTWISE or max(item_versions) > 3:
-        return laszip.LasUnZipper(stream, selection.to_laszip()).decompress_into  # type: ignore[no-any-return]
+        return laszip.LasUnZipper(stream, selection.to_laszip()).decompress_into
     stream.seek(points_start)
-    return lazrs.ParLasZipDecompressor(stream, description, selection.to_lazrs()).decompress_many  # type: ignore[no-any-return]
+    return lazrs.ParLasZipDecompressor(stream, description, selection.to_lazrs()).decompress_many
 
 
 class Encoder:

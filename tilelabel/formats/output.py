@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+import lazrs
 import numpy as np
 
 from api_schemas.options import FILE_FORMATS, FileFormat
@@ -63,7 +64,11 @@ def atomic_output(destination: Path) -> Iterator[BinaryIO]:
     partial_file = destination.with_name(_PARTIAL_NAME.format(secrets.token_hex(8)))
     try:
         with partial_file.open("x+b") as stream:
-            yield stream
+            try:
+                yield stream
+            except lazrs.LazrsError:
+                stream.write(bytes(1 << 20))  # lazrs hides why a write failed, and another write shows it
+                raise
             stream.flush()
             os.fsync(stream.fileno())
         partial_file.replace(destination)

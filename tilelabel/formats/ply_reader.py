@@ -47,7 +47,7 @@ class PlyCloud:
             raise BadFileError(f"{name} is not a usable PLY file: {error}") from error
         if not self.header.is_ascii:
             self._locate_binary_vertices()
-        elif self.point_count > path.stat().st_size // (2 * len(self.dtype)):
+        elif self.point_count > path.stat().st_size // (2 * len(self.vertices.properties)):
             raise BadFileError(f"{name} is cut short: it is too small for its {self.point_count:,} points")
 
     def _find_vertices(self) -> None:
@@ -120,8 +120,8 @@ class PlyCloud:
             except ValueError:
                 lines = lines[:half]
         return BadFileError(
-            f"{self.name} is damaged or cut short: vertex {first + 1:,} should be {len(self.dtype)} numbers "
-            f"with spaces between them, but is {lines[0].strip()[:80]!r}"
+            f"{self.name} is damaged or cut short: vertex {first + 1:,} should be "
+            f"{len(self.vertices.properties)} numbers with spaces between them, but is {lines[0].strip()[:80]!r}"
         )
 
     def coordinates(self, records: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ def _fill_gaps(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         for x, y in np.ndindex(sums.shape):
             coarse_sums[x // 2, y // 2] += sums[x, y]
             coarse_counts[x // 2, y // 2] += counts[x, y]
-    surface = np.zeros((1, 1))
+    surface: np.ndarray = np.zeros((1, 1))
     for sums, counts in levels[::-1]:
         coarse, surface = surface, np.empty(sums.shape)
         last_x, last_y = sums.shape[0] - 1, sums.shape[1] - 1

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+# The ONNX Runtime build: cpu or gpu. Remove .venv before changing it.
+RUNTIME ?= cpu
+BIN := .venv/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: run install test lint bench
+
+run: install
+	$(BIN)/tilelabel serve
+
+install: .venv/installed
+
+test: .venv/installed-dev
+	$(BIN)/pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python benchmarks/beside_smrf.py $(TILE)
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tilelabel needs Python 3.11 or later")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP_INSTALL) '.[$(RUNTIME)]'
+	$(BIN)/python -m tilelabel.warm_up
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP_INSTALL) '.[$(RUNTIME),train,dev]'
+	touch $@

@@ -1,0 +1,108 @@
+import laspy
+import numpy as np
+import pytest
+
+from tests.clouds import classes_of, rewrite, write_ply, xyz_columns
+from tilelabel.errors import BadFileError
+from tilelabel.formats import open_cloud
+
+ENCODINGS = ["ascii", "binary_little_endian", "binary_big_endian"]
+XYZ = np.array([[651_234.567, 6_861_234.891, 35.125], [651_300.001, 6_861_200.5, -2.25]])
+MESH = """ply
+format ascii 1.0
+comment two points and a face
+element vertex 2
+property float x
+property float y
+property float z
+element face 1
+property list uchar int vertex_indices
+end_header
+651234.567 6861234.891 35.125
+651300.001 6861200.50 -2.25
+3 0 1 0
+"""
+
+
+def saved(tmp_path, text):
+    path = tmp_path / "in.ply"
+    path.write_bytes(text.encode())
+    return path
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_las_output_keeps_coordinates_and_every_property(tmp_path, encoding):
+    properties = {
+        "red": np.array([255, 1], np.uint8),
+        "scalar_Return_Number": np.array([2, 1], np.float32),
+        "intensity": np.array([0.25, 0.5], np.float32),
+        "label": np.array([1004, -1], np.int32),
+    }
+    source = write_ply(tmp_path / "in.ply", xyz_columns(XYZ) | properties, encoding)
+    las = laspy.read(rewrite(source, tmp_path / "out.laz", [2, 6]))
+    assert las.xyz == pytest.approx(XYZ, abs=1e-6)
+    assert [list(las[name]) for name in ("classification", "red", "return_number", "ply0_intensity", "label")] == [
+        [2, 6],
+        [255 << 8, 1 << 8],
+        [2, 1],
+        [0.25, 0.5],
+        [1004, -1],
+    ]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_ply_output_adds_the_class_once(tmp_path, encoding):
+    source = write_ply(tmp_path / "in.ply", xyz_columns(XYZ), encoding)
+    twice = rewrite(rewrite(source, tmp_path / "once.ply", [1, 17]), tmp_path / "twice.ply", [14, 6])
+    expected = xyz_columns(XYZ) | {"classification": np.array([14, 6], np.uint8)}
+    assert twice.read_bytes() == write_ply(tmp_path / "expected.ply", expected, encoding).read_bytes()
+
+
+def test_text_rows_keep_their_digits_line_ends_and_faces(tmp_path):
+    result = rewrite(saved(tmp_path, MESH.replace("\n", "\r\n")), tmp_path / "out.ply", [2, 6])
+    expected = MESH.replace("z\n", "z\nproperty uchar classification\n").replace("125\n", "125 2\n")
+    assert result.read_bytes() == expected.replace("2.25\n", "2.25 6\n").replace("\n", "\r\n").encode()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MESH,
+        MESH.replace("\n", "\r\n"),
+        MESH.replace("\n", "\r"),
+        MESH.replace("\n", " \n\n"),
+        MESH.replace(" ", "\t"),
+        MESH.upper(),
+        "\ufeff" + MESH,
+    ],
+)
+def test_text_as_people_save_it(tmp_path, text):
+    (chunk,) = open_cloud(saved(tmp_path, text)).chunks()
+    assert np.array_equal(chunk.xyz.T, XYZ)
+
+
+def test_classes_saved_as_floats(tmp_path):
+    columns = xyz_columns(np.zeros((4, 3))) | {"scalar_Classification": np.array([6, np.nan, 2.5, 300], np.float32)}
+    assert classes_of(write_ply(tmp_path / "in.ply", columns)).tolist() == [6, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (MESH.replace("property float z\n", ""), "have no z"),
+        (MESH.replace("float z", "quad z"), "line 7"),
+        (MESH[:80], "no end_header"),
+        (MESH.replace("-2.25", "-2,25"), "vertex 2 should be 3 numbers"),
+        (MESH[: MESH.index("651300")], "promises 2 points, and it holds 1"),
+        (MESH.replace("element face 1\nproperty list uchar int vertex_indices\n", ""), "more than the 2 points"),
+        (MESH.replace("ascii", "binary_little_endian").replace("vertex 2", "vertex 99"), "cut short"),
+    ],
+)
+def test_bad_files_are_named(tmp_path, text, cause):
+    with pytest.raises(BadFileError, match=cause):
+        list(open_cloud(saved(tmp_path, text)).chunks())
+
+
+def test_nan_cannot_become_las(tmp_path):
+    with pytest.raises(BadFileError, match="only PLY output"):
+        rewrite(saved(tmp_path, MESH.replace("35.125", "nan")), tmp_path / "out.las", [1, 1])

@@ -1,0 +1,57 @@
+import subprocess
+import sys
+
+import laspy
+import numpy as np
+import pytest
+
+import tilelabel
+from tests.clouds import classes_of, merged, write_ply, xyz_columns
+from tests.servers import serving
+from tilelabel.errors import BadFileError
+
+
+def unchanged(test_data, source, result):
+    checker = [sys.executable, test_data.parent / "tools/check_unchanged.py", source, result]
+    return subprocess.run(checker, capture_output=True, text=True).stdout.strip()
+
+
+def test_a_real_suburb_through_the_service(test_data, tmp_path):
+    las = laspy.read(test_data / "airborne/val/france_suburb.laz")
+    truth = merged(np.array(las.classification))
+    las.classification[:] = 0
+    las.write(tmp_path / "in.laz")
+    with serving(tmp_path) as service:
+        service.label(tmp_path / "in.laz", tmp_path / "out.laz")
+        service.label(write_ply(tmp_path / "in.ply", xyz_columns(las.xyz)), tmp_path / "from_ply.las")
+    labels, from_ply = merged(classes_of(tmp_path / "out.laz")), laspy.read(tmp_path / "from_ply.las")
+    assert (labels == truth).mean() >= 0.93
+    assert ((labels == 6) & (truth == 6)).sum() / ((labels == 6) | (truth == 6)).sum() >= 0.6
+    assert unchanged(test_data, tmp_path / "in.laz", tmp_path / "out.laz") == "unchanged"
+    assert (merged(np.array(from_ply.classification)) == truth).mean() >= 0.9
+    assert abs(from_ply.xyz - las.xyz).max() < 1e-6
+
+
+def test_unusual_las_files_change_in_class_only(test_data, tmp_path):
+    verdicts = {}
+    for source in (test_data / "formats").glob("*.la[sz]"):
+        tilelabel.label(source, tmp_path / source.name)
+        verdicts[source.name] = unchanged(test_data, source, tmp_path / source.name)
+    assert set(verdicts.values()) == {"unchanged"}, verdicts
+
+
+def test_unusual_ply_files_are_labelled_unless_they_hold_no_points(test_data, tmp_path):
+    refused = set()
+    for source in (test_data / "formats").glob("*.ply"):
+        try:
+            assert tilelabel.label(source, tmp_path / "out.las").points == len(laspy.read(tmp_path / "out.las").points)
+        except BadFileError:
+            refused.add(source.name)
+    assert refused == {"pdal_sized_dims.ply", "assimp_issue623.ply"}
+
+
+@pytest.mark.parametrize("name", ["lasrs_autzen.copc.laz", "pdal_autzen_clip_4326.copc.laz"])
+def test_copc_can_still_be_queried(test_data, tmp_path, name):
+    tilelabel.label(test_data / "formats" / name, tmp_path / name)
+    with laspy.CopcReader.open(tmp_path / name) as reader:
+        assert sorted(reader.query().array.tolist()) == sorted(laspy.read(tmp_path / name).points.array.tolist())

@@ -1,0 +1,148 @@
+import laspy
+import pytest
+
+import tilelabel
+from tests.clouds import write_las, write_ply, xyz_columns
+from tests.servers import serving
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("service"), max_upload_bytes=5_000_000) as started:
+        yield started
+
+
+def detail(response, status):
+    assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")
+    assert response.json()["status"] == status
+    return response.json()["detail"]
+
+
+def test_upload_poll_download(service, village, tmp_path):
+    accepted = service.post(village)
+    assert (accepted.status_code, accepted.json()["status"], accepted.json()["progress"]) == (202, "accepted", 0)
+    job = service.wait(accepted.headers["location"])
+    assert (job["status"], job["progress"], job["error"]) == ("successful", 100, None)
+    links = {link["rel"]: link["href"] for link in job["links"]}
+    result, metrics = service.http.get(links["result"]), service.http.get(links["metrics"]).json()
+    expected = tilelabel.label(village, tmp_path / "direct.laz").model_dump()
+    assert result.content == (tmp_path / "direct.laz").read_bytes()
+    assert result.headers["content-disposition"] == 'attachment; filename="village.labelled.laz"'
+    assert metrics | {"seconds": None} == expected | {"seconds": None}
+    part = service.http.get(links["result"], headers={"Range": "bytes=0-3"})
+    assert (part.status_code, part.content) == (206, b"LASF")
+
+
+@pytest.mark.parametrize(("options", "compressed"), [({}, False), ({"output_format": "LAZ", "votes": 2}, True)])
+def test_ply_comes_back_as_las_unless_asked(service, village, tmp_path, options, compressed):
+    service.label(write_ply(tmp_path / "in.ply", xyz_columns(laspy.read(village).xyz)), tmp_path / "out", **options)
+    assert laspy.read(tmp_path / "out").header.are_points_compressed == compressed
+
+
+def test_scores_against_own_classes_or_a_second_file(service, village, tmp_path):
+    blank = laspy.read(village)
+    blank.classification[:] = 0
+    blank.write(tmp_path / "blank.las")
+    own = service.label(village, tmp_path / "out", evaluate=True)
+    second = service.label(tmp_path / "blank.las", tmp_path / "out", reference=village)
+    neither = service.label(tmp_path / "blank.las", tmp_path / "out", evaluate=True)
+    scores = [service.http.get(f"{job}/metrics").json()["evaluation"] for job in (own, second, neither)]
+    assert scores[0]["overall_accuracy"] > 0.95
+    assert scores[1:] == [scores[0], None]
+    assert service.http.get(neither).json()["warnings"] == ["nothing was scored: blank.las has no classified points"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        (lambda tile: b"x,y,z\n", {}, "in.laz is not a point cloud"),
+        (lambda tile: b"", {}, "it is empty"),
+        (lambda tile: tile[:9000], {}, "in.laz is cut short"),
+        (bytes, {"model": "nest"}, "unknown model 'nest'"),
+        (bytes, {"model": "tilelabel/models/pointnest-airborne"}, "unknown model"),
+        (bytes, {"votes": "0"}, "votes: "),
+        (bytes, {"vote": "2"}, "vote: unknown name"),
+        (bytes, {"output_format": "e57"}, "'las', 'laz' or 'ply'"),
+    ],
+)
+def test_bad_submissions_are_refused_and_leave_nothing(service, village, tmp_path, content, options, cause):
+    (tmp_path / "in.laz").write_bytes(content(village.read_bytes()))
+    before = set(service.data_dir.glob("jobs/*"))
+    assert cause in detail(service.post(tmp_path / "in.laz", **options), 422)
+    assert set(service.data_dir.glob("jobs/*")) == before
+
+
+def test_other_bad_requests(service, village, tmp_path):
+    assert "file" in detail(service.http.post("/v1/jobs", data={"votes": 1}), 422)
+    assert "in the form" in detail(service.http.post("/v1/jobs?votes=2", files={"file": village.read_bytes()}), 422)
+    assert "has 1 points" in detail(service.post(village, write_las(tmp_path / "one.las", [[0, 0, 0]])), 422)
+    assert "no job" in detail(service.http.get("/v1/jobs/absent/result"), 404)
+    assert "limit" in detail(service.http.get("/v1/jobs?limit=0"), 422)
+
+
+def test_blank_form_fields_mean_the_defaults(service, village):
+    job = service.post(village, units="", votes="", output_format="").json()
+    assert (job["options"]["units"], job["options"]["votes"]) == (None, 1)
+
+
+def test_a_job_that_fails_says_why_and_the_next_one_runs(service, village, tmp_path):
+    ply = write_ply(tmp_path / "in.ply", xyz_columns([[1, 2, 3], [4, 5, 6]]), "ascii")
+    ply.write_text(ply.read_text().replace("5.0", "five"))
+    bad, good = service.submit(ply), service.submit(village)
+    failed = service.wait(bad)
+    assert failed["status"] == "failed"
+    assert failed["error"].startswith("in.ply is damaged or cut short: vertex 2")
+    assert failed["error"] in detail(service.http.get(f"{bad}/result"), 409)
+    assert [path.name for path in (service.data_dir / "jobs" / failed["id"]).iterdir()] == ["upload"]
+    assert service.wait(good)["status"] == "successful"
+
+
+def test_delete_removes_the_job_and_its_files(service, village, tmp_path):
+    job = service.label(village, tmp_path / "out")
+    dismissed = service.http.delete(job).json()
+    assert dismissed["status"] == "dismissed"
+    assert not (service.data_dir / "jobs" / dismissed["id"]).exists()
+    assert [service.http.get(job).status_code, service.http.delete(job).status_code] == [404, 404]
+
+
+def test_pages_list_every_job_once_newest_first(service, tmp_path):
+    newest = [service.submit(write_las(tmp_path / "one.las", [[0, 0, 0]])) for _ in range(5)][::-1]
+    listed, links = [], [{"href": "/v1/jobs?limit=2"}]
+    while links:
+        page = service.http.get(links[0]["href"]).json()
+        listed, links = listed + [job["links"][0]["href"] for job in page["jobs"]], page["links"]
+    assert listed[:5] == newest
+    assert len(listed) == len(set(listed)) == len(service.http.get("/v1/jobs?limit=1000").json()["jobs"])
+
+
+def test_a_file_name_stays_text(service, village, tmp_path):
+    job = service.label(village, tmp_path / "out", name="../Zürich; Süd.laz")
+    assert service.http.get(job).json()["filename"] == "Zürich; Süd.laz"
+    assert (
+        service.http.head(f"{job}/result")
+        .headers["content-disposition"]
+        .endswith("Z%C3%BCrich%3B%20S%C3%BCd.labelled.laz")
+    )
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_an_upload_past_the_limit_is_refused(service, declared):
+    body = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n' + bytes(5_000_001)
+    headers = {"Content-Type": "multipart/form-data; boundary=b"}
+    response = service.http.post("/v1/jobs", content=body if declared else iter([body]), headers=headers)
+    assert "5,000,000 bytes" in detail(response, 413)
+
+
+def test_pages_of_other_sites_are_refused(service):
+    assert "Host" in detail(service.http.get("/v1/jobs", headers={"Host": "other.example"}), 400)
+    assert "other.example" in detail(service.http.get("/v1/jobs", headers={"Origin": "https://other.example"}), 403)
+    assert service.http.get("/v1/jobs", headers={"Origin": str(service.http.base_url).rstrip("/")}).status_code == 200
+
+
+def test_models_health_and_docs(service, bundle):
+    assert service.http.get("/v1/models").json() == [bundle.card.model_dump(mode="json")]
+    assert service.http.get("/healthz").json() == {"status": "ok"}
+    assert "openapi.json" in service.http.get("/", follow_redirects=True).text
+    paths = service.http.get("/openapi.json").json()["paths"]
+    assert len([method for path in paths.values() for method in path]) == 8
+    assert list(paths["/v1/jobs"]["post"]["requestBody"]["content"]) == ["multipart/form-data"]

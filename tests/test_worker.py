@@ -1,0 +1,90 @@
+import signal
+
+import psutil
+import pytest
+import redis
+
+import tilelabel
+from model_export.simulate import simulate, write_scan
+from tests.servers import running, serving, wait_for
+
+SLOW = {"votes": 20}
+
+
+@pytest.fixture(scope="module")
+def county(tmp_path_factory):
+    """Many blocks, so that with many votes a job can be caught half done."""
+    path = tmp_path_factory.mktemp("county") / "county.laz"
+    write_scan(simulate(size=900, density=0.1), path)
+    return path
+
+
+def inferring(job):
+    return job["stage"] == "infer"
+
+
+def alive(processes):
+    return [process for process in processes if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_progress_follows_the_work_and_delete_cancels_it(county, village, tmp_path):
+    with serving(tmp_path) as service:
+        job = service.submit(county, votes=32)
+        first = service.wait(job, inferring)["progress"]
+        assert service.http.get(f"{job}/result").status_code == 409
+        assert service.wait(job, lambda state: state["progress"] > first)["progress"] < 100
+        cancelled = service.http.delete(job).json()["id"]
+        following = service.label(village, tmp_path / "out")
+        assert [path.name for path in service.data_dir.glob("jobs/*")] == [following.split("/")[-1]]
+    assert f"Job {cancelled} was removed" in (tmp_path / "serve.log").read_text()
+
+
+def test_a_crash_fails_one_job_and_the_next_one_runs(county, village, tmp_path):
+    with serving(tmp_path, lease_seconds=3, max_attempts=1) as service:
+        job = service.submit(county, **SLOW)
+        service.wait(job, inferring)
+        (worker,) = service.process.children()
+        worker.children()[0].kill()
+        service.label(village, tmp_path / "out")
+        assert "worker died" in service.wait(job)["error"]
+
+
+def test_a_killed_worker_is_replaced_and_its_job_finished(county, tmp_path):
+    with serving(tmp_path, lease_seconds=3) as service:
+        job = service.submit(county, **SLOW)
+        service.wait(job, inferring)
+        service.process.children()[0].kill()
+        assert service.wait(job)["status"] == "successful"
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
+def test_stopping_the_service_stops_its_worker_and_loses_no_job(county, tmp_path, stop):
+    with serving(tmp_path) as service:
+        job = service.submit(county, **SLOW)
+        service.wait(job, inferring)
+        workers = service.process.children(recursive=True)
+        service.process.send_signal(stop)
+        service.process.wait(60)
+        wait_for(lambda: not alive(workers))
+    with serving(tmp_path, "--no-worker") as service:
+        assert service.http.get(job).json()["status"] == "accepted"
+        with running(tmp_path / "worker.log", "worker", "--data-dir", service.data_dir):
+            assert service.wait(job)["status"] == "successful"
+
+
+def test_a_separate_worker_on_redis(redis_url, village, tmp_path):
+    tilelabel.label(village, tmp_path / "direct.laz")
+    queue = redis.Redis.from_url(redis_url)
+    with serving(tmp_path, "--no-worker", redis_url=redis_url) as service:
+        job = service.submit(village)
+        wait_for(lambda: queue.llen("tilelabel") == 1)
+        with running(tmp_path / "worker.log", "worker", data_dir=service.data_dir, redis_url=redis_url):
+            assert service.wait(job)["status"] == "successful"
+            wait_for(lambda: queue.llen("tilelabel") == 0)
+        assert service.http.get(f"{job}/result").content == (tmp_path / "direct.laz").read_bytes()
+
+
+def test_the_embedded_worker_on_redis(redis_url, village, tmp_path):
+    with serving(tmp_path, redis_url=redis_url) as service:
+        service.label(village, tmp_path / "out")
+    assert not (service.data_dir / "broker.sqlite").exists()
