@@ -20,8 +20,8 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: install
-	$(BIN)/python benchmarks/beside_smrf.py $(TILE)
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks.beside_smrf $(TILES)
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tilelabel needs Python 3.11 or later")'

@@ -40,11 +40,13 @@ def running(log, *arguments, **settings):
         process = psutil.Popen(command, stdout=stream, stderr=stream, env=environment(**settings))
     try:
         yield process
+    except BaseException:
+        print(log.read_text())
+        raise
     finally:
         if process.poll() is None:
             process.send_signal(signal.SIGINT)
         process.wait(60)
-        print(log.read_text())
 
 
 class Service:

@@ -8,7 +8,7 @@ import tilelabel
 from model_export.simulate import simulate, write_scan
 from tests.servers import running, serving, wait_for
 
-SLOW = {"votes": 20}
+SLOW = {"votes": 6}
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +70,16 @@ def test_stopping_the_service_stops_its_worker_and_loses_no_job(county, tmp_path
         assert service.http.get(job).json()["status"] == "accepted"
         with running(tmp_path / "worker.log", "worker", "--data-dir", service.data_dir):
             assert service.wait(job)["status"] == "successful"
+
+
+def test_a_worker_that_is_asked_to_stop_finishes_its_job_and_takes_no_other(county, tmp_path):
+    with serving(tmp_path, "--no-worker") as service:
+        jobs = [service.submit(county, **SLOW) for _ in range(2)]
+        with running(tmp_path / "worker.log", "worker", data_dir=service.data_dir) as worker:
+            service.wait(jobs[0], inferring)
+            worker.terminate()
+            worker.wait(120)
+        assert [service.http.get(job).json()["status"] for job in jobs] == ["successful", "accepted"]
 
 
 def test_a_separate_worker_on_redis(redis_url, village, tmp_path):

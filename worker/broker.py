@@ -13,7 +13,7 @@ RUN_JOBS = "tilelabel.run_jobs"
 logger = logging.getLogger(__name__)
 
 
-class EmbeddedTransport(sqlalchemy.Transport):  # type: ignore[misc]
+class EmbeddedTransport(sqlalchemy.Transport):
     polling_interval = 0.05  # seconds; as a transport option, kombu would pass it on to SQLAlchemy
 
 

@@ -6,13 +6,14 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from jobstore.settings import Settings
 
 RESTART_SECONDS = 1
-STOP_SECONDS = 10
+STOP_SECONDS = 5
 
 logger = logging.getLogger(__name__)
 
@@ -37,11 +38,7 @@ def _supervise(settings: Settings, stopping: threading.Event) -> None:
         # In a session of its own, so that Ctrl-C reaches only us.
         with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True) as process:
             while process.poll() is None and not stopping.wait(0.2):
-                pass
-            try:
-                process.communicate(timeout=STOP_SECONDS)  # closes its standard input
-            except subprocess.TimeoutExpired:
-                os.killpg(process.pid, signal.SIGKILL)
+                pass  # leaving the block closes the worker's standard input, and waits for it
         if not stopping.wait(RESTART_SECONDS):
             logger.warning("The worker exited with status %s, and is being restarted", process.returncode)
 
@@ -50,6 +47,8 @@ def _stop_when_input_closes() -> None:
     """The supervisor holds the other end, so this also happens if it is killed."""
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGQUIT)  # Celery's cold shutdown: the running job is handed back
+    time.sleep(STOP_SECONDS)
+    os.killpg(os.getpid(), signal.SIGKILL)  # that shutdown can hang on a lock that the pool's child held
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Running the jobs in the table."""
 
 import logging
+from collections.abc import Callable
 from contextlib import closing
 
 from api_schemas.job import JobOptions
@@ -20,11 +21,11 @@ from worker.lease import JobLostError, hold
 logger = logging.getLogger(__name__)
 
 
-def run_jobs(settings: Settings) -> None:
-    """Run jobs until none is waiting."""
+def run_jobs(settings: Settings, is_stopping: Callable[[], bool]) -> None:
+    """Run jobs until none is waiting, or the worker is asked to stop."""
     warm_up()
     with closing(JobTable(settings)) as table:
-        while job := table.claim():
+        while not is_stopping() and (job := table.claim()):
             _run(table, job, JobFiles.of(settings, job.id))
 
 

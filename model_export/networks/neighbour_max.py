@@ -17,7 +17,7 @@ def gather(values: Tensor, indices: Tensor) -> Tensor:
 def neighbour_max(values: Tensor, neighbours: Tensor) -> Tensor:
     """(V, C) values and (Q, K) indices give (Q, C)."""
     if values.requires_grad and values.device.type == "cpu" and not torch.compiler.is_exporting():
-        return _FusedMax.apply(values, neighbours)
+        return _FusedMax.apply(values, neighbours)  # type: ignore[no-untyped-call]
     return gather(values, neighbours).amax(dim=1)
 
 
