@@ -1,6 +1,8 @@
 PYTHON ?= python3
 # The ONNX Runtime build: cpu or gpu. Remove .venv before changing it.
 RUNTIME ?= cpu
+# Real tiles for the tests, which skip without them.
+export TILELABEL_TEST_DATA ?= $(abspath ../shared/data)
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 

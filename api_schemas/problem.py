@@ -1,6 +1,7 @@
 """Errors, as documents and as lines."""
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel
@@ -16,10 +17,10 @@ class Problem(BaseModel):
 
 
 def describe_invalid(errors: Iterable[Mapping[str, Any]]) -> str:
-    """Pydantic's validation errors on one line, each led by the field's name."""
+    """Pydantic's first few validation errors on one line, each led by the field's name."""
     lines = []
-    for error in errors:
-        field = ".".join(str(part) for part in error["loc"])
+    for error in islice(errors, 5):
+        field = ".".join(str(part) for part in error["loc"])[:80]
         message = "unknown name" if error["type"] == "extra_forbidden" else error["msg"].removeprefix("Value error, ")
         lines.append(f"{field}: {message}" if field else message)
     return "; ".join(lines)

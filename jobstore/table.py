@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from sqlalchemy import JSON, URL, ColumnElement, Double, String, and_, create_engine, delete, or_, select, update
+from sqlalchemy.exc import DatabaseError
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, sessionmaker
 from sqlalchemy.schema import CreateIndex, CreateTable
 
@@ -11,6 +12,7 @@ from api_schemas.job import JobOptions, Status
 from api_schemas.options import FileFormat
 from api_schemas.report import Report, Stage
 from jobstore.settings import Settings
+from tilelabel.errors import BadFileError
 
 
 class _Base(DeclarativeBase):
@@ -48,7 +50,13 @@ class JobTable:
         url = URL.create("sqlite", database=str(settings.make_data_dir() / "jobs.sqlite"))
         self._engine = create_engine(url, connect_args={"timeout": 30})
         self._sessions = sessionmaker(self._engine, expire_on_commit=False)
-        # Unlike `create_all`, this is safe when the service and a worker start together.
+        try:
+            self._create_schema()
+        except DatabaseError as error:
+            raise BadFileError(f"the job table {url.database} cannot be used: {error.orig}") from error
+
+    def _create_schema(self) -> None:
+        """Unlike `create_all`, this is safe when the service and a worker start together."""
         with self._engine.begin() as connection:
             for table in _Base.metadata.sorted_tables:
                 connection.execute(CreateTable(table, if_not_exists=True))

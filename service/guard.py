@@ -29,13 +29,13 @@ class RequestGuard:
 
         try:
             if scope["type"] == "http":
-                self._check(Headers(scope=scope))
+                self._check(scope["method"], Headers(scope=scope))
         except HTTPException as refusal:
             await problem(refusal.status_code, refusal.detail)(scope, receive, send)
         else:
             await self._app(scope, counted_receive, send)
 
-    def _check(self, headers: Headers) -> None:
+    def _check(self, method: str, headers: Headers) -> None:
         host = headers.get("host", "")
         if self._host_names is not None and _host_name(host) not in self._host_names:
             raise HTTPException(
@@ -43,6 +43,8 @@ class RequestGuard:
             )
         if "origin" in headers and headers["origin"].partition("://")[2] != host:
             raise HTTPException(403, f"pages from {headers['origin']!r} may not use this service")
+        if method == "POST" and not headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            raise HTTPException(415, "send the file as multipart/form-data, as curl -F file=@tile.laz does")
         if (length := headers.get("content-length", "")).isdecimal():
             self._check_size(int(length))
 

@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 from typing import Annotated
 
 from celery import Celery
-from fastapi import APIRouter, BackgroundTasks, Depends, Form, HTTPException, Query, Request, Response
+from fastapi import APIRouter, BackgroundTasks, Depends, Form, HTTPException, Query, Response
 from fastapi.responses import FileResponse
 
 from api_schemas.job import Job, JobList, Link
@@ -13,7 +13,7 @@ from jobstore.files import JobFiles
 from jobstore.settings import Settings
 from jobstore.table import JobRow, JobTable
 from service.problems import documented
-from service.submission import Submission, submit
+from service.submission import Submission, refuse_slips, submit
 from worker.broker import wake_worker
 
 PREFIX = "/v1/jobs"
@@ -39,17 +39,15 @@ def job_routes(settings: Settings, table: JobTable, celery: Celery) -> APIRouter
     @router.post(
         "",
         status_code=202,
+        dependencies=[Depends(refuse_slips)],
         responses=documented({413: "The upload is too large.", 422: "A file or an option cannot be used."}),
     )
     def create_job(
         form: Annotated[Submission, Form(media_type="multipart/form-data")],
-        request: Request,
         response: Response,
         afterwards: BackgroundTasks,
     ) -> Job:
         """Upload a tile to be labelled, then poll the `Location` of the answer."""
-        if request.query_params:
-            raise HTTPException(422, f"{', '.join(request.query_params)}: options go in the form, not in the URL")
         row = submit(form, settings, table)
         afterwards.add_task(wake_worker, celery)
         response.headers["Location"] = f"{PREFIX}/{row.id}"

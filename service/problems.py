@@ -29,6 +29,8 @@ def documented(descriptions: dict[int | str, str]) -> dict[int | str, dict[str, 
 def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     def refused(request: Request, error: HTTPException) -> JSONResponse:
+        if isinstance(error.__cause__, OSError):  # FastAPI calls this a parsing error
+            return problem(507, f"the upload cannot be stored in TMPDIR: {error.__cause__.strerror}")
         return problem(error.status_code, error.detail, error.headers)
 
     @app.exception_handler(RequestValidationError)

@@ -5,7 +5,7 @@ import shutil
 import uuid
 from pathlib import Path, PureWindowsPath
 
-from fastapi import UploadFile
+from fastapi import HTTPException, Request, UploadFile
 from pydantic import Field
 
 from api_schemas.job import JobOptions
@@ -25,6 +25,18 @@ class Submission(JobOptions):
 
     file: UploadFile = Field(description="A LAS, LAZ or PLY file.")
     reference: UploadFile | None = Field(None, description="The same points in the same order, with true classes.")
+
+
+async def refuse_slips(request: Request) -> None:
+    """Name the mistakes in a form that would otherwise be ignored, or be explained in Python's terms."""
+    if request.query_params:
+        raise HTTPException(422, f"{next(iter(request.query_params))}: options go in the form, not in the URL")
+    form = await request.form()
+    for name, value in form.items():
+        if len(form.getlist(name)) > 1:
+            raise HTTPException(422, f"{name}: given more than once, and a job takes one")
+        if name in ("file", "reference") and value and isinstance(value, str):
+            raise HTTPException(422, f"{name}: must be an uploaded file, not text; in curl, put @ before its name")
 
 
 def submit(form: Submission, settings: Settings, table: JobTable) -> JobRow:

@@ -4,7 +4,7 @@ import laspy
 import numpy as np
 
 from tilelabel.formats import open_cloud
-from tilelabel.formats.output import choose_writer, format_of
+from tilelabel.formats.output import choose_writer
 from tilelabel.formats.ply_header import type_name
 
 
@@ -39,7 +39,7 @@ def xyz_columns(xyz):
 def rewrite(source, destination, labels):
     """The writer alone, with labels that the test chooses."""
     with destination.open("w+b") as out:
-        write = choose_writer(open_cloud(source), format_of(destination), 18)
+        write = choose_writer(open_cloud(source), destination, 18)
         write(out, np.asarray(labels, np.uint8), lambda points: None)
     return destination
 

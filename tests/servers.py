@@ -77,7 +77,7 @@ class Service:
 
 @contextmanager
 def serving(folder, *flags, **settings):
-    log, data_dir = folder / "serve.log", folder / "data"
+    log, data_dir = folder / "serve.log", folder / "data ?%20"
     with running(log, "serve", "--port", 0, "--data-dir", data_dir, *flags, **settings) as process:
         url = wait_for(lambda: re.search(r"Serving (http\S+)", log.read_text()))[1]
         with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from laspy.vlrs.vlrlist import VLRList
 
-from tests.clouds import classes_of, make_las, rewrite
+from tests.clouds import classes_of, make_las, rewrite, write_las
 from tilelabel.errors import BadFileError, BadOptionError
 from tilelabel.formats import open_cloud
 from tilelabel.formats.output import choose_writer
@@ -52,7 +52,7 @@ def test_chunks_give_what_laspy_reads(tmp_path, point_format):
     (chunk,) = open_cloud(tmp_path / "in.laz").chunks()
     assert np.array_equal(chunk.xyz.T, las.xyz)
     assert np.array_equal(chunk.classes, las.classification)
-    assert np.array_equal(chunk.withheld, las.withheld)
+    assert np.array_equal(chunk.kept, np.array(las.withheld, bool) | np.isin(las.classification, (7, 12, 18)))
     assert np.array_equal([chunk.returns & 15, chunk.returns >> 4], [las.return_number, las.number_of_returns])
 
 
@@ -84,7 +84,7 @@ def test_a_file_cut_anywhere_is_refused_from_its_header(tmp_path, suffix, share)
         (105, b"\x05\x00", "too short"),
         (131, bytes(8), "scales"),
         (96, b"\xff\xff\xff\x7f", "limit of 64 MiB"),
-        (247, bytes(8), "counts no points"),
+        (247, bytes(8), "counts 0 points, but more follow"),
         (247, (3_000_000_000).to_bytes(8, "little"), "promises 3,000,000,000 points"),
     ],
 )
@@ -101,4 +101,43 @@ def test_a_damaged_header_is_named(tmp_path, offset, patch, cause):
 def test_a_code_too_large_for_the_point_format_is_refused(tmp_path):
     noisy_las(3).write(tmp_path / "in.las")
     with pytest.raises(BadOptionError, match="cannot hold class 64"):
-        choose_writer(open_cloud(tmp_path / "in.las"), "las", 64)
+        choose_writer(open_cloud(tmp_path / "in.las"), tmp_path / "out.las", 64)
+
+
+@pytest.mark.parametrize("count", [0, 30_000, 59_990, 50_000])
+@pytest.mark.parametrize("name", ["1.las", "1.laz", "6.laz"])
+def test_a_header_that_counts_too_few_points_is_refused(tmp_path, name, count):
+    path = tmp_path / name
+    make_las(np.random.default_rng(0).uniform(1, 99, (60_000, 3)), point_format=int(name[0])).write(path)
+    with path.open("r+b") as stream:
+        stream.seek(247)
+        stream.write(count.to_bytes(8, "little"))
+    with pytest.raises(BadFileError, match="header counts"):
+        list(open_cloud(path).chunks())
+
+
+@given(st.integers(0, 3), st.integers(1, 200), st.sampled_from([0, 0.01, 100]))
+def test_a_sound_laz_is_never_taken_to_hide_points(tmp_path, point_format, count, spread):
+    xyz = np.random.default_rng(count).uniform(0, spread, (count, 3))
+    assert len(classes_of(write_las(tmp_path / "in.laz", xyz, point_format=point_format))) == count
+
+
+@pytest.mark.parametrize("trailer", [bytes(100), b"written by a vendor" * 9])
+def test_bytes_after_the_points_are_kept(tmp_path, trailer):
+    source = write_las(tmp_path / "in.las", [[1, 2, 3], [4, 5, 6]])
+    source.write_bytes(source.read_bytes() + trailer)
+    assert rewrite(source, tmp_path / "out.las", [0, 0]).read_bytes() == source.read_bytes()
+
+
+def test_a_huge_chunk_size_needs_no_huge_buffer(tmp_path):
+    source = write_las(tmp_path / "in.laz", [[1, 2, 3], [4, 5, 6]], classes=6)
+    source.write_bytes(source.read_bytes().replace((50_000).to_bytes(4, "little"), (2 * 10**9).to_bytes(4, "little")))
+    assert classes_of(source).tolist() == [6, 6]
+
+
+def test_points_outside_the_headers_bounds_are_noted(tmp_path):
+    source = write_las(tmp_path / "in.las", [[1, 2, 3], [400, 5, 6]])
+    source.write_bytes(source.read_bytes().replace(np.float64(400).tobytes(), np.float64(40).tobytes()))
+    cloud = open_cloud(source)
+    list(cloud.chunks())
+    assert "outside the header's bounds" in cloud.warnings.pop()

@@ -70,7 +70,7 @@ def test_withheld_noise_and_overlap_points_keep_their_class(village, tmp_path, o
     assert classes_of(out)[:4].tolist() == [7, 12, 18, 40]
     assert report.evaluation.points == report.points - 4
     assert next(row for row in report.classes if row.code == 40).mean_confidence is None
-    assert report.warnings[0].startswith("4 points")
+    assert report.warnings[0].endswith("kept their class: 4")
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_an_empty_file_gives_an_empty_result(tmp_path, out, name):
 
 def test_points_that_are_not_numbers_are_left_unclassified(tmp_path):
     source = write_ply(tmp_path / "in.ply", xyz_columns([[0, 0, 0], [np.nan, 0, 0], [0, 0, np.inf]]))
-    assert tilelabel.label(source, tmp_path / "out.ply").warnings[0].startswith("2 points were left as class 1")
+    assert tilelabel.label(source, tmp_path / "out.ply").warnings[0].endswith("were left as class 1: 2")
     assert classes_of(tmp_path / "out.ply")[1:].tolist() == [1, 1]
 
 
@@ -115,10 +115,10 @@ def test_progress_rises_through_the_stages_to_100(village, out):
 def test_an_interrupted_write_leaves_an_older_output_as_it_was(village, out):
     def interrupt(stage, percent):
         if percent > 99:
-            raise KeyboardInterrupt
+            raise TimeoutError
 
     out.write_bytes(b"older")
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(TimeoutError):
         tilelabel.label(village, out, on_progress=interrupt)
     assert [path.read_bytes() for path in out.parent.iterdir()] == [b"older"]
 

@@ -31,7 +31,8 @@ def saved(tmp_path, text):
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
-def test_las_output_keeps_coordinates_and_every_property(tmp_path, encoding):
+def test_las_output_keeps_coordinates_and_every_property(tmp_path, encoding, monkeypatch):
+    monkeypatch.setattr("tilelabel.formats.cloud.CHUNK_POINTS", 1)
     properties = {
         "red": np.array([255, 1], np.uint8),
         "scalar_Return_Number": np.array([2, 1], np.float32),
@@ -104,5 +105,27 @@ def test_bad_files_are_named(tmp_path, text, cause):
 
 
 def test_nan_cannot_become_las(tmp_path):
-    with pytest.raises(BadFileError, match="only PLY output"):
+    with pytest.raises(BadFileError, match="ask for PLY output"):
         rewrite(saved(tmp_path, MESH.replace("35.125", "nan")), tmp_path / "out.las", [1, 1])
+
+
+@pytest.mark.parametrize(("name", "kept"), [("Classification", [True, True, False]), ("label", [False] * 3)])
+def test_only_a_classification_can_be_kept(tmp_path, name, kept):
+    columns = {name: np.array([7, 2, 2], np.uint8), "withheld": np.array([0, 1, 0], np.uint8)}
+    (chunk,) = open_cloud(write_ply(tmp_path / "in.ply", xyz_columns(np.zeros((3, 3))) | columns)).chunks()
+    assert chunk.kept.tolist() == kept
+
+
+def test_values_that_a_field_cannot_hold_survive_in_las(tmp_path):
+    columns = {"red": np.array([0, 1], np.float32), "green": np.array([0.5, 1], np.float32), "time": XYZ[:, 1]}
+    source = write_ply(tmp_path / "in.ply", xyz_columns(XYZ) | columns, "ascii")
+    source.write_text(source.read_text().replace("double time", "float time"))
+    las = laspy.read(rewrite(source, tmp_path / "out.las", [1, 1]))
+    assert [list(las[name]) for name in ("ply0_red", "ply1_green", "time")] == [list(v) for v in columns.values()]
+
+
+def test_binary_rows_past_the_count_are_refused(tmp_path):
+    source = write_ply(tmp_path / "in.ply", xyz_columns(XYZ))
+    source.write_bytes(source.read_bytes().replace(b"vertex 2", b"vertex 1"))
+    with pytest.raises(BadFileError, match="holds more than"):
+        open_cloud(source)

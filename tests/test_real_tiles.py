@@ -40,7 +40,7 @@ def test_unusual_las_files_change_in_class_only(test_data, tmp_path):
     assert set(verdicts.values()) == {"unchanged"}, verdicts
 
 
-def test_unusual_ply_files_are_labelled_unless_they_hold_no_points(test_data, tmp_path):
+def test_unusual_ply_files_are_labelled_unless_they_lack_z_or_have_list_vertices(test_data, tmp_path):
     refused = set()
     for source in (test_data / "formats").glob("*.ply"):
         try:

@@ -73,7 +73,10 @@ def test_bad_submissions_are_refused_and_leave_nothing(service, village, tmp_pat
 
 
 def test_other_bad_requests(service, village, tmp_path):
-    assert "file" in detail(service.http.post("/v1/jobs", data={"votes": 1}), 422)
+    assert "multipart" in detail(service.http.post("/v1/jobs", content=b"LASF"), 415)
+    assert "file: Field required" in detail(service.http.post("/v1/jobs", files={"votes": (None, "1")}), 422)
+    assert "put @" in detail(service.http.post("/v1/jobs", files={"file": (None, "tile.laz")}), 422)
+    assert "more than once" in detail(service.http.post("/v1/jobs", files=[("file", b"a"), ("file", b"b")]), 422)
     assert "in the form" in detail(service.http.post("/v1/jobs?votes=2", files={"file": village.read_bytes()}), 422)
     assert "has 1 points" in detail(service.post(village, write_las(tmp_path / "one.las", [[0, 0, 0]])), 422)
     assert "no job" in detail(service.http.get("/v1/jobs/absent/result"), 404)

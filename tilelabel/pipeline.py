@@ -10,10 +10,9 @@ from api_schemas.options import LabelOptions
 from api_schemas.report import Report
 from tilelabel import asprs
 from tilelabel.bundle import Bundle
-from tilelabel.errors import OutputError
 from tilelabel.formats import Cloud
 from tilelabel.formats.cloud import Advance, chunk_spans
-from tilelabel.formats.output import atomic_output, check_destination, choose_writer, format_of
+from tilelabel.formats.output import atomic_output, check_destination, choose_writer, naming_write_errors
 from tilelabel.formats.units import MetricFrame, resolve_frame
 from tilelabel.inference import Network, load_network
 from tilelabel.labels import Labels
@@ -38,22 +37,19 @@ def label_cloud(
     progress, card = Progress(on_progress, options.votes), bundle.card
     with progress.stage("inspect"):
         check_destination(destination, [each.path for each in (cloud, reference) if each])
-        write = choose_writer(cloud, format_of(destination), max(entry.code for entry in card.classes))
+        write = choose_writer(cloud, destination, max(entry.code for entry in card.classes))
         frame = resolve_frame(cloud, options.units, options.z_units)
         network = load_network(bundle, options.device)
     labels = Labels(cloud.point_count, card.classes, options.vegetation_limits)
     truth = np.empty(cloud.point_count, np.uint8) if reference or options.evaluate else None
-    try:
-        with tempfile.TemporaryFile() as scratch:
-            blocks = BlockStore(scratch, card.preprocessing)
-            with progress.stage("tile", cloud.point_count) as advance:
-                warnings = _tile(cloud, reference, frame, blocks, labels, truth, advance)
-            with progress.stage("infer", sum(blocks.sizes().values())) as advance:
-                _infer(blocks, network, options.votes, threads or usable_cores(), labels, advance)
-        with progress.stage("stitch", cloud.point_count) as advance, atomic_output(destination) as out:
-            write(out, labels.codes, advance)
-    except OSError as error:
-        raise OutputError(f"the result or its scratch file cannot be written: {error.strerror}") from error
+    with naming_write_errors("the scratch file in TMPDIR"), tempfile.TemporaryFile() as scratch:
+        blocks = BlockStore(scratch, card.preprocessing)
+        with progress.stage("tile", cloud.point_count) as advance:
+            warnings = _tile(cloud, reference, frame, blocks, labels, truth, advance)
+        with progress.stage("infer", sum(blocks.sizes().values())) as advance:
+            _infer(blocks, network, options.votes, threads or usable_cores(), labels, advance)
+    with progress.stage("stitch", cloud.point_count) as advance, atomic_output(destination) as out:
+        write(out, labels.codes, advance)
     evaluation = None if truth is None else _evaluate(truth, labels.codes, options.merge_vegetation)
     if truth is not None and evaluation is None:
         warnings.append(f"nothing was scored: {(reference or cloud).name} has no classified points")
@@ -83,7 +79,7 @@ def _tile(
     kept = misplaced = 0
     for span, (chunk, classes) in zip(chunk_spans(cloud.point_count), with_reference(cloud, reference), strict=True):
         frame.to_metres(chunk.xyz)
-        keep, placed = chunk.withheld | np.isin(chunk.classes, asprs.KEPT, kind="sort"), in_range(chunk.xyz)
+        keep, placed = chunk.kept, in_range(chunk.xyz)
         blocks.add(chunk.xyz, chunk.returns, placed & ~keep, span.start)
         labels.codes[span] = np.where(keep, chunk.classes, asprs.OTHER)
         if truth is not None:  # a kept class is no prediction, so it earns no score
@@ -93,10 +89,10 @@ def _tile(
     limits = f"{MAX_DISTANCE / 1000:,.0f} km in X or Y, or {MAX_HEIGHT / 1000:.0f} km in Z"
     notes = {
         "the file holds no points": not cloud.point_count,
-        f"{kept:,} points arrived withheld or as class 7, 12 or 18, and kept their class": kept,
-        f"{misplaced:,} points were left as class 1, because they are not numbers or lie beyond {limits}": misplaced,
+        f"points that arrived withheld or as class 7, 12 or 18 kept their class: {kept:,}": kept,
+        f"points that are not numbers, or lie beyond {limits}, were left as class 1: {misplaced:,}": misplaced,
     }
-    return [note for note, applies in notes.items() if applies]
+    return [note for note, applies in notes.items() if applies] + sorted(cloud.warnings)
 
 
 def _infer(blocks: BlockStore, network: Network, passes: int, threads: int, labels: Labels, advance: Advance) -> None:

@@ -99,7 +99,7 @@ class BlockStore:
                     self._scratch.write(column[start:end].data)
 
     def sizes(self) -> dict[BlockKey, int]:
-        """Points in each block, row by row: an order that keeps few seams open."""
+        """Points in each block, sorted by x and then y: an order that keeps few seams open."""
         return {key: sum(count for _, count in self._pieces[key]) for key in sorted(self._pieces)}
 
     def load(self, key: BlockKey) -> Block:

@@ -1,6 +1,7 @@
 """The Celery app. Its one message says only "look at the job table", so a lost or repeated one does no harm."""
 
 import logging
+from urllib.parse import quote
 
 from celery import Celery
 from kombu.exceptions import OperationalError
@@ -31,7 +32,7 @@ def create_celery(settings: Settings) -> Celery:
         app.conf.broker_transport_options = {"socket_connect_timeout": 2, "max_retries": 0}
         app.conf.worker_disable_prefetch = True  # a busy worker leaves the message to an idle one
     else:
-        app.conf.broker_url = f"sqla+sqlite:///{settings.make_data_dir() / 'broker.sqlite'}"
+        app.conf.broker_url = f"sqla+sqlite:///{quote(str(settings.make_data_dir()))}/broker.sqlite"
         app.conf.broker_transport = f"{__name__}:EmbeddedTransport"
         app.conf.worker_prefetch_multiplier = 0  # at its limit, this transport would sleep for seconds
     return app

@@ -16,6 +16,7 @@ from sqlalchemy.exc import OperationalError
 
 from jobstore.settings import Settings
 from jobstore.table import JobTable
+from tilelabel.errors import BadFileError
 from worker.broker import RUN_JOBS, create_celery, wake_worker
 
 SWEEP_SECONDS = 2
@@ -60,5 +61,5 @@ def _sweep(app: Celery, settings: Settings) -> None:
                 with closing(JobTable(settings)) as table:  # a connection must not stay open across a fork
                     if table.has_work():
                         wake_worker(app)
-        except OperationalError as error:
+        except (BadFileError, OperationalError) as error:
             logger.warning("The job table cannot be read: %s", error)

@@ -136,7 +136,7 @@ def _read_manifest(path: Path) -> Manifest:
     try:
         return Manifest.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
     except ValidationError as error:
-        raise BadFileError(f"{path} is not a corpus manifest: {describe_invalid(error.errors()[:3])}") from None
+        raise BadFileError(f"{path} is not a corpus manifest: {describe_invalid(error.errors())}") from None
 
 
 def _load(folder: Path, entry: CorpusFile, scheme: dict[int, list[str]]) -> Tile:

@@ -12,8 +12,10 @@ Cloud = LasCloud | PlyCloud
 
 def open_cloud(path: Path, name: str | None = None) -> Cloud:
     """Read and check a file's header. Its content tells the format; messages call it `name`."""
-    name = name or str(path)
+    name = name or str(path).encode("utf-8", "replace").decode()
     try:
+        if path.exists() and not path.is_file():
+            raise BadFileError(f"{name} is a folder, pipe or device, and not a regular file")
         with path.open("rb") as stream:
             magic = stream.read(6)
     except OSError as error:

@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from api_schemas.options import FileFormat
+from tilelabel import asprs
 from tilelabel.errors import BadFileError
 
 CHUNK_POINTS = 500_000
@@ -23,7 +24,7 @@ class Chunk:
     xyz: np.ndarray  # (3, N) float64, in the file's units
     returns: np.ndarray  # uint8: return number | number of returns << 4
     classes: np.ndarray  # uint8
-    withheld: np.ndarray  # bool
+    kept: np.ndarray  # bool: to keep its class, unseen by the model
 
 
 class PointCloud(Protocol):
@@ -33,12 +34,17 @@ class PointCloud(Protocol):
     name: str  # what messages call it
     format: FileFormat
     point_count: int
+    warnings: set[str]  # grows as the file is used
 
     def chunks(self) -> Iterator[Chunk]: ...
 
 
 def chunk_spans(point_count: int) -> Iterator[slice]:
     return (slice(start, min(start + CHUNK_POINTS, point_count)) for start in range(0, point_count, CHUNK_POINTS))
+
+
+def set_aside(classes: np.ndarray, withheld: np.ndarray) -> np.ndarray:
+    return (withheld != 0) | np.isin(classes, asprs.KEPT, kind="sort")
 
 
 def cut_short(name: str, promised: int, present: int) -> BadFileError:

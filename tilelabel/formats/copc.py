@@ -8,7 +8,6 @@ from typing import BinaryIO
 import lazrs
 import numpy as np
 
-from tilelabel.errors import BadFileError
 from tilelabel.formats.las_layout import Vlr
 from tilelabel.formats.las_reader import LasCloud
 
@@ -18,8 +17,20 @@ _ENTRY = np.dtype([("key", "<i4", 4), ("offset", "<u8"), ("bytes", "<i4"), ("poi
 _CHILD_PAGE = -1  # as an entry's point count
 
 
+def _entries(cloud: LasCloud) -> tuple[np.ndarray, np.ndarray]:
+    """The hierarchy's entries, and the indices of those that have points, in file order."""
+    hierarchy = cloud.payload(HIERARCHY) or b""
+    entries = np.frombuffer(hierarchy, _ENTRY, len(hierarchy) // _ENTRY.itemsize).copy()
+    nodes = np.flatnonzero(entries["points"] > 0)
+    return entries, nodes[np.argsort(entries["offset"][nodes])]
+
+
 def is_copc(cloud: LasCloud) -> bool:
-    return cloud.format == "laz" and cloud.preamble.payload(INFO) is not None
+    """Tools that recompress COPC as plain LAZ may leave its records behind, so the index must match the chunks."""
+    if cloud.format != "laz" or not cloud.laz_stream.has_variable_chunks or not cloud.preamble.payload(INFO):
+        return False
+    entries, nodes = _entries(cloud)
+    return bool(entries["points"][nodes].tolist() == [points for points, _ in cloud.laz_stream.chunks])
 
 
 class CopcIndex:
@@ -27,13 +38,8 @@ class CopcIndex:
 
     def __init__(self, cloud: LasCloud) -> None:
         self._cloud = cloud
-        hierarchy = cloud.payload(HIERARCHY) or b""
-        self._entries = np.frombuffer(hierarchy, _ENTRY, len(hierarchy) // _ENTRY.itemsize).copy()
+        self._entries, self._nodes = _entries(cloud)
         self._evlr = next((evlr for evlr in cloud.evlrs if evlr.key == HIERARCHY), None)
-        nodes = np.flatnonzero(self._entries["points"] > 0)
-        self._nodes = nodes[np.argsort(self._entries["offset"][nodes])]
-        if self._entries["points"][nodes].sum() != cloud.point_count:
-            raise BadFileError(f"{cloud.name} is damaged: its COPC index does not cover its points")
 
     def write_points(self, out: BinaryIO, description: bytes, records: Iterable[np.ndarray]) -> None:
         """Append the compressed stream, with one chunk for each node."""

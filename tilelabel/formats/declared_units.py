@@ -1,5 +1,6 @@
 """The units that a LAS file's WKT and GeoTIFF keys declare."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,6 +25,7 @@ class Declarations:
     horizontal: list[Unit] = field(default_factory=list)
     vertical: list[Unit] = field(default_factory=list)
     projection: pyproj.CRS | None = None
+    mentions_feet: bool = False  # in its WKT, readable or not
 
     def add_crs(self, definition: str, source: str) -> None:
         try:
@@ -43,6 +45,7 @@ class Declarations:
 def declared_units(cloud: LasCloud) -> Declarations:
     declared = Declarations()
     wkt = next(filter(None, map(cloud.payload, _WKT_RECORDS)), b"").split(b"\0")[0].decode("utf-8", "replace")
+    declared.mentions_feet = bool(re.search(r"foot|feet", wkt, re.IGNORECASE))
     if "[" in wkt:
         declared.add_crs(wkt, "WKT")
     if declared.horizontal and GLOBAL_ENCODING.get(cloud.preamble.header) & _WKT_RULES_BIT:
@@ -57,8 +60,10 @@ def declared_units(cloud: LasCloud) -> Declarations:
                 claims.insert(0, Unit(name=unit.name, metres=unit.conv_factor, source=f"GeoTIFF key {key}"))
     # Projected files often name their base geographic CRS too.
     is_geographic = keys.get(_MODEL_TYPE) == _GEOGRAPHIC_MODEL or not {_MODEL_TYPE, _PROJECTED_CRS} & keys.keys()
-    for key in (_PROJECTED_CRS, _VERTICAL_CRS, *([_GEOGRAPHIC_CRS] if is_geographic else [])):
-        if key in keys:
+    # A unit key is the usual way to say that a vertical CRS is used in another unit, so that is no conflict.
+    applies = {_PROJECTED_CRS: True, _VERTICAL_CRS: not declared.vertical, _GEOGRAPHIC_CRS: is_geographic}
+    for key in applies:
+        if applies[key] and key in keys:
             declared.add_crs(f"EPSG:{keys[key]}", f"EPSG:{keys[key]} in GeoTIFF key {key}")
     if keys.get(_MODEL_TYPE) == _GEOGRAPHIC_MODEL:
         declared.horizontal.append(Unit(name="degree", metres=None, source=f"GeoTIFF key {_MODEL_TYPE}"))

@@ -12,15 +12,17 @@ from api_schemas.options import FileFormat
 from tilelabel.errors import BadFileError
 from tilelabel.formats import las_layout as layout
 from tilelabel.formats import laz
-from tilelabel.formats.cloud import Chunk, chunk_spans, cut_short
+from tilelabel.formats.cloud import Chunk, chunk_spans, cut_short, set_aside
 
 FIRST_EXTENDED_FORMAT = 6  # earlier point formats give the class five bits
 LEGACY_CLASS_BITS = 0x1F
+_NEXT_POINT_REACH = 5000  # in the file's units
 
 
 class LasCloud:
     def __init__(self, path: Path, name: str) -> None:
         self.path, self.name = path, name
+        self.warnings: set[str] = set()
         try:
             with path.open("rb") as stream:
                 self.preamble = layout.Preamble.read(stream)
@@ -56,14 +58,23 @@ class LasCloud:
             present = (file_size - self.points_start) // self.dtype.itemsize
             if present < self.point_count:
                 raise cut_short(self.name, self.point_count, present)
-            if not self.point_count and self.tail_start - self.points_start >= self.dtype.itemsize:
-                raise ValueError("its header counts no points, yet points follow it")
-            self.tail_start = self.points_start + self.point_count * self.dtype.itemsize
-        elif self.point_count:
-            if not self.laz_description:
-                raise ValueError("it is marked as compressed, but has no LASzip record")
-            laz.check_stream(stream, self.laz_description, self.points_start, self.point_count, file_size)
+            end = self.points_start + self.point_count * self.dtype.itemsize
+            if self.tail_start - end >= self.dtype.itemsize and self._is_a_point(stream, end):
+                raise ValueError(f"its header counts {self.point_count:,} points, but more follow them")
+            self.tail_start = end
+        elif not self.laz_description:
+            raise ValueError("it is marked as compressed, but has no LASzip record")
+        else:
+            self.laz_stream = laz.Stream(stream, self.laz_description, self.points_start, self.point_count)
         self.evlrs = list(layout.read_evlrs(stream, header, file_size))
+
+    def _is_a_point(self, stream: BinaryIO, at: int) -> bool:
+        """Whether the bytes after the counted points are a further point, and not padding or a vendor's trailer."""
+        stream.seek(at - self.dtype.itemsize if self.point_count else at)
+        before = np.frombuffer(stream.read(12), "<i4").astype(float)
+        stream.seek(at)
+        xyz = np.frombuffer(stream.read(12), "<i4")
+        return bool(xyz.any() and (np.abs((xyz - before) * self.scales) < _NEXT_POINT_REACH).all())
 
     @property
     def laz_description(self) -> bytes:
@@ -84,7 +95,9 @@ class LasCloud:
         with self.path.open("rb") as stream:
             try:
                 if self.format == "laz":
-                    decode = laz.open_decoder(stream, self.laz_description, self.points_start, whole)
+                    if self.laz_stream.hides_points(stream):
+                        raise ValueError(f"it holds more than the {self.point_count:,} points that its header counts")
+                    decode = self.laz_stream.decoder(stream, whole)
                 else:
                     stream.seek(self.points_start)
                 for span in chunk_spans(self.point_count):
@@ -97,7 +110,7 @@ class LasCloud:
             except (GeneratorExit, KeyboardInterrupt, SystemExit, MemoryError):
                 raise
             except BaseException as error:  # a lazrs panic is not an Exception
-                raise BadFileError(f"{self.name} is damaged or cut short: decoding it failed ({error})") from None
+                raise BadFileError(f"{self.name} is damaged or cut short: {error}") from None
 
     def coordinates(self, records: np.ndarray) -> np.ndarray:
         xyz = np.empty((3, len(records)))
@@ -117,7 +130,13 @@ class LasCloud:
                     records["raw_classification"] & LEGACY_CLASS_BITS,
                     records["raw_classification"] >> 7,
                 )
-            yield Chunk(self.coordinates(records), returns, classes, withheld != 0)
+            xyz = self.coordinates(records)
+            highest, lowest = np.frombuffer(self.preamble.header, "<f8", 6, 179).reshape(3, 2).T
+            if (xyz.min(1) < lowest - 1).any() or (xyz.max(1) > highest + 1).any():
+                self.warnings.add(
+                    "points lie outside the header's bounds: the bounds are wrong, or the file is damaged"
+                )
+            yield Chunk(xyz, returns, classes, set_aside(classes, withheld))
 
     def relabelled(self, labels: np.ndarray) -> Iterator[np.ndarray]:
         """The whole records, with `labels` in their class bits."""

@@ -18,7 +18,11 @@ class LasWriter:
         self._cloud, self._compressed = cloud, compressed
         self._octree = copc.CopcIndex(cloud) if compressed and copc.is_copc(cloud) else None
         self._encoder = laz.Encoder(cloud.point_format, cloud.dtype.itemsize)
-        self._dropped = {copc.INFO, copc.HIERARCHY} if copc.is_copc(cloud) and not compressed else set()
+        self._dropped = set()
+        if cloud.format == "laz" and cloud.preamble.payload(copc.INFO) and not self._octree:
+            self._dropped = {copc.INFO, copc.HIERARCHY}
+            if compressed:
+                cloud.warnings.add("the file's COPC index does not match its points, so the result is plain LAZ")
 
     def write(self, out: BinaryIO, records: Iterable[np.ndarray]) -> None:
         preamble = self._cloud.preamble.with_vlrs(self._vlrs(), self._compressed)

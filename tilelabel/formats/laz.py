@@ -15,43 +15,101 @@ import numpy as np
 from tilelabel.formats.las_layout import LASZIP_RECORD, POINT_SIZE, POINTS_START, Preamble
 
 _POINTWISE = 1  # the compressor of LASzip 1.x, which has no chunk table
+_LAYERED = 3
+_VARIABLE = 0xFFFFFFFF  # as a chunk size
+_EMPTY_STREAM_BYTES = 32  # at most: an offset, and a table with no chunks
+_CODER_SLACK_BYTES = 8  # more than an arithmetic coder writes past its last symbol
 _TABLE_OFFSET = struct.Struct("<q")
 _LABELLING_FIELDS = laspy.DecompressionSelection.base().decompress_z().decompress_classification().decompress_flags()
 
 
-def _compressor_kind(description: bytes) -> int:
-    return int(struct.unpack_from("<H", description)[0])
+class Stream:
+    """The compressed points of a file, checked against its header.
 
-
-def check_stream(stream: BinaryIO, description: bytes, points_start: int, point_count: int, file_size: int) -> None:
-    """Raises EOFError if the chunk table is missing, and ValueError if it is absurd.
-
-    The decoder allocates what the table asks for, and aborts the process if it cannot.
+    Raises EOFError if the chunk table is missing, and ValueError if it is wrong: lazrs allocates whatever the table
+    asks for, and aborts the process if it cannot.
     """
-    if _compressor_kind(description) == _POINTWISE:
-        return
-    stream.seek(points_start)
-    (table,) = _TABLE_OFFSET.unpack(stream.read(8).ljust(8, b"\x7f"))
-    if table == -1:  # a writer that could not seek puts the offset last
-        stream.seek(-8, io.SEEK_END)
-        (table,) = _TABLE_OFFSET.unpack(stream.read(8))
-    if not points_start < table <= file_size - 8:
-        raise EOFError
-    stream.seek(table)
-    _, chunks = struct.unpack("<II", stream.read(8))
-    (chunk_size,) = struct.unpack_from("<I", description, 12)
-    if chunks > table - points_start or chunks * chunk_size < point_count:
-        raise ValueError("its table of compressed chunks does not match its header")
 
+    def __init__(self, file: BinaryIO, description: bytes, start: int, point_count: int) -> None:
+        self._description, self._start = description, start
+        self._compressor, self._chunk_size = struct.unpack_from("<H10xI", description)
+        items = list(struct.iter_unpack("<HHH", description[34:]))
+        self._point_size = sum(size for _, size, _ in items)
+        self.chunks: list[tuple[int, int]] = []  # points and bytes
+        if self._compressor != _POINTWISE:
+            self._read_table(file, point_count)
+        buffer_bytes = self._point_size * (0 if self.has_variable_chunks else self._chunk_size)
+        self._needs_laszip = (
+            self._compressor == _POINTWISE or max(version for *_, version in items) > 3 or buffer_bytes > 1 << 28
+        )
 
-def open_decoder(stream: BinaryIO, description: bytes, points_start: int, whole: bool) -> Callable[[bytearray], None]:
-    """A function that fills a buffer with the next points. Unless `whole`, it may skip fields not used in labelling."""
-    selection = laspy.DecompressionSelection.all() if whole else _LABELLING_FIELDS
-    item_versions = [version for _, _, version in struct.iter_unpack("<HHH", description[34:])]
-    if _compressor_kind(description) == _POINTWISE or max(item_versions) > 3:
-        return laszip.LasUnZipper(stream, selection.to_laszip()).decompress_into
-    stream.seek(points_start)
-    return lazrs.ParLasZipDecompressor(stream, description, selection.to_lazrs()).decompress_many
+    @property
+    def has_variable_chunks(self) -> bool:
+        return bool(self._chunk_size == _VARIABLE)
+
+    def _read_table(self, file: BinaryIO, point_count: int) -> None:
+        size = file.seek(0, io.SEEK_END)
+        file.seek(self._start)
+        (table,) = _TABLE_OFFSET.unpack(file.read(8).ljust(8, b"\x7f"))
+        if table == -1:  # a writer that could not seek puts the offset last
+            file.seek(-8, io.SEEK_END)
+            (table,) = _TABLE_OFFSET.unpack(file.read(8))
+        if not self._start < table <= size - 8:
+            if point_count or size - self._start > _EMPTY_STREAM_BYTES:
+                raise EOFError
+            return
+        file.seek(table)
+        if struct.unpack("<II", file.read(8))[1] * self._point_size > table - self._start + self._point_size:
+            raise ValueError("its table of compressed chunks is impossible")
+        # Only the chunk size matters for the table, and lazrs refuses the item versions that it cannot decode.
+        plain = lazrs.LazVlr.new_for_compression(0, 0, self.has_variable_chunks)
+        file.seek(table)
+        try:
+            entries = lazrs.read_chunk_table_only(file, plain)
+        except lazrs.LazrsError:
+            raise EOFError from None
+        if sum(length for _, length in entries) > table - self._start:
+            raise ValueError("its table of compressed chunks is impossible")
+        self.chunks = [(points, length) for points, length in entries if length >= self._point_size]
+        if not self.has_variable_chunks and self.chunks:
+            self._count_fixed_chunks(file, point_count)
+        if (present := sum(points for points, _ in self.chunks)) != point_count:
+            raise ValueError(f"its header counts {point_count:,} points, but it holds about {present:,}")
+
+    def _count_fixed_chunks(self, file: BinaryIO, point_count: int) -> None:
+        """All are full but the last, which states its count only in point formats 6 and up."""
+        last = point_count - (len(self.chunks) - 1) * self._chunk_size
+        if self._compressor == _LAYERED:
+            file.seek(self._last_chunk_start() + self._point_size)
+            last = int.from_bytes(file.read(4), "little")
+        self.chunks = [(self._chunk_size, length) for _, length in self.chunks]
+        self.chunks[-1] = min(max(last, 1), self._chunk_size), self.chunks[-1][1]
+
+    def _last_chunk_start(self) -> int:
+        return self._start + _TABLE_OFFSET.size + sum(length for _, length in self.chunks[:-1])
+
+    def hides_points(self, file: BinaryIO) -> bool:
+        """Whether the last chunk holds more than the header counts: the counted points then decode without its end."""
+        if self._needs_laszip or self._compressor == _LAYERED or self.has_variable_chunks:
+            return False
+        points, length = self.chunks[-1]
+        file.seek(self._last_chunk_start())
+        shortened = file.read(length - _CODER_SLACK_BYTES)
+        try:
+            lazrs.decompress_points_with_chunk_table(
+                shortened, self._description, bytearray(points * self._point_size), [(points, len(shortened))]
+            )
+        except lazrs.LazrsError:
+            return False
+        return True
+
+    def decoder(self, file: BinaryIO, whole: bool) -> Callable[[bytearray], None]:
+        """A function that fills a buffer with the next points. Unless `whole`, it may skip unused fields."""
+        selection = laspy.DecompressionSelection.all() if whole else _LABELLING_FIELDS
+        file.seek(0 if self._needs_laszip else self._start)
+        if self._needs_laszip:
+            return laszip.LasUnZipper(file, selection.to_laszip()).decompress_into
+        return lazrs.ParLasZipDecompressor(file, self._description, selection.to_lazrs()).decompress_many
 
 
 class Encoder:

@@ -1,7 +1,9 @@
 """Choosing the writer for an input and an output format, and making outputs appear whole or not at all."""
 
+import errno
 import os
 import secrets
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -15,6 +17,7 @@ from api_schemas.options import FILE_FORMATS, FileFormat
 from tilelabel.errors import BadOptionError, OutputError
 from tilelabel.formats import Cloud
 from tilelabel.formats.cloud import Advance
+from tilelabel.formats.copc import is_copc
 from tilelabel.formats.las_reader import FIRST_EXTENDED_FORMAT, LEGACY_CLASS_BITS, LasCloud
 from tilelabel.formats.las_writer import LasWriter
 from tilelabel.formats.ply_as_las import PlyAsLas
@@ -31,8 +34,11 @@ def format_of(path: Path) -> FileFormat:
     raise BadOptionError(f"the output's name must end in .las, .laz or .ply, and {path.name!r} does not")
 
 
-def choose_writer(cloud: Cloud, output_format: FileFormat, highest_code: int) -> Writer:
+def choose_writer(cloud: Cloud, destination: Path, highest_code: int) -> Writer:
     """A function that writes `cloud` with new classes. Whatever would stop it is raised here instead."""
+    output_format = format_of(destination)
+    if destination.name.lower().endswith(".copc.laz") and not (isinstance(cloud, LasCloud) and is_copc(cloud)):
+        raise BadOptionError(f"{cloud.name} is not COPC, so the output would not be: leave .copc out of its name")
     if not isinstance(cloud, LasCloud):
         return partial(relabel_ply, cloud) if output_format == "ply" else PlyAsLas(cloud, output_format == "laz").write
     if cloud.point_format < FIRST_EXTENDED_FORMAT and highest_code > LEGACY_CLASS_BITS:
@@ -59,11 +65,21 @@ def check_destination(destination: Path, inputs: list[Path]) -> None:
 
 
 @contextmanager
+def naming_write_errors(what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+            raise
+        raise OutputError(f"{what} cannot be written: {error.strerror}") from error
+
+
+@contextmanager
 def atomic_output(destination: Path) -> Iterator[BinaryIO]:
     """A file beside `destination` that takes its place if the block succeeds, and vanishes if not."""
     partial_file = destination.with_name(_PARTIAL_NAME.format(secrets.token_hex(8)))
     try:
-        with partial_file.open("x+b") as stream:
+        with naming_write_errors("the result"), partial_file.open("x+b") as stream:
             try:
                 yield stream
             except lazrs.LazrsError:
@@ -71,6 +87,8 @@ def atomic_output(destination: Path) -> Iterator[BinaryIO]:
                 raise
             stream.flush()
             os.fsync(stream.fileno())
+        if destination.exists():
+            shutil.copymode(destination, partial_file)
         partial_file.replace(destination)
     finally:
         partial_file.unlink(missing_ok=True)

@@ -8,11 +8,11 @@ import numpy as np
 from tilelabel.errors import BadFileError
 from tilelabel.formats.cloud import Advance, chunk_spans
 from tilelabel.formats.ply_reader import PlyCloud, plain_name, whole_numbers
-from tilelabel.formats.ply_writer import class_property
 
 _COLOURS = ("red", "green", "blue")
 _HIGHEST = {"intensity": 65535, "return_number": 15, "number_of_returns": 15, "user_data": 255}
 _HIGHEST |= {"point_source_id": 65535} | dict.fromkeys(_COLOURS, 65535)
+_HIGHEST |= dict.fromkeys(("withheld", "synthetic", "key_point", "overlap"), 1)
 _STANDARD = {plain_name(name): name for name in [*_HIGHEST, "gps_time"]}
 _FINEST_SCALE, _COARSEST_SCALE = 1e-9, 0.01
 _MAX_EXTRA_DIMENSIONS = 341  # descriptors of 192 bytes that fit one VLR
@@ -23,7 +23,7 @@ class PlyAsLas:
 
     def __init__(self, cloud: PlyCloud, compressed: bool) -> None:
         self._cloud, self._compressed = cloud, compressed
-        used = {cloud.fields["x"], cloud.fields["y"], cloud.fields["z"], class_property(cloud)}
+        used = {cloud.fields["x"], cloud.fields["y"], cloud.fields["z"], cloud.class_property}
         self._types = {entry.name: entry.dtype for entry in cloud.vertices.properties if entry.name not in used}
         standard = {_STANDARD[plain_name(name)]: name for name in self._types if plain_name(name) in _STANDARD}
         low, high = self._survey(standard)
@@ -39,16 +39,23 @@ class PlyAsLas:
         self._sources = standard | self._add_extra_dimensions([n for n in self._types if n not in standard.values()])
 
     def _survey(self, standard: dict[str, str]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the bounds, and take out of `standard` the fields that cannot hold their property's values."""
+        """Return the bounds. Drop from `standard`, or widen, whatever cannot hold its property's values."""
         cloud, corners = self._cloud, []
         for records in cloud.records():
             xyz = cloud.coordinates(records)
             corners += [xyz.min(1), xyz.max(1)]
+            for name, dtype in self._types.items() if cloud.header.is_ascii else ():
+                with np.errstate(all="ignore"):
+                    if not np.array_equal(records[name].astype(dtype), records[name], equal_nan=True):
+                        self._types[name] = np.dtype(np.float64)
             for field in standard.keys() & _HIGHEST.keys():
-                if not whole_numbers(records[standard[field]], _HIGHEST[field]).all():
-                    del standard[field]
+                if field in standard and not whole_numbers(records[standard[field]], _HIGHEST[field]).all():
+                    for unfit in _COLOURS if field in _COLOURS else [field]:
+                        standard.pop(unfit, None)
         if not np.isfinite(corners).all():
-            raise BadFileError(f"{cloud.name} has coordinates that are not numbers, which only PLY output can hold")
+            raise BadFileError(
+                f"{cloud.name} has coordinates that are not numbers, which LAS cannot hold: ask for PLY output"
+            )
         return np.min(corners or [np.zeros(3)], 0), np.max(corners or [np.zeros(3)], 0)
 
     def _add_extra_dimensions(self, properties: list[str]) -> dict[str, str]:
@@ -77,7 +84,7 @@ class PlyAsLas:
             for span, records in zip(chunk_spans(cloud.point_count), cloud.records(), strict=True):
                 points = laspy.ScaleAwarePointRecord.zeros(len(records), header=self._header)
                 points.x, points.y, points.z = cloud.coordinates(records)
-                points.array["bit_fields"] = 0x11  # LAS has no return 0: one of one, unless a property says more
+                points.array["bit_fields"] = 0x11  # return 1 of 1, unless properties say otherwise
                 for field, source in self._sources.items():
                     values = records[source].astype(np.uint16) if field in _HIGHEST else records[source]
                     is_8_bit_colour = field in _COLOURS and self._types[source].itemsize == 1

@@ -64,7 +64,7 @@ def parse_header(start: bytes) -> PlyHeader:
     elements: list[Element] = []
     for number, line in enumerate(raw.splitlines(keepends=True), 1):
         offset += len(line)
-        words = line.decode("utf-8-sig", "replace").split()
+        words = line.decode("utf-8-sig", "replace").replace("\0", " ").split()
         match [word.lower() for word in words]:
             case ["format", kind, *_] if kind in _BYTE_ORDERS:
                 encoding = kind

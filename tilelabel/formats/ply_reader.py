@@ -10,7 +10,7 @@ import numpy as np
 
 from api_schemas.options import FileFormat
 from tilelabel.errors import BadFileError
-from tilelabel.formats.cloud import Chunk, chunk_spans, cut_short
+from tilelabel.formats.cloud import Chunk, chunk_spans, cut_short, set_aside
 from tilelabel.formats.ply_header import MAX_HEADER_BYTES, Element, parse_header
 
 # Names as `plain_name` spells them, the most specific first.
@@ -18,6 +18,7 @@ _SYNONYMS = {
     "classification": ("classification", "class", "label"),
     "return_number": ("returnnumber",),
     "number_of_returns": ("numberofreturns",),
+    "withheld": ("withheld",),
     "x": ("x",),
     "y": ("y",),
     "z": ("z",),
@@ -39,6 +40,7 @@ class PlyCloud:
 
     def __init__(self, path: Path, name: str) -> None:
         self.path, self.name = path, name
+        self.warnings: set[str] = set()
         try:
             with path.open("rb") as stream:
                 self.header = parse_header(stream.read(MAX_HEADER_BYTES))
@@ -68,6 +70,8 @@ class PlyCloud:
             for role, known in _SYNONYMS.items()
             if (found := [n for n in known if n in spelled])
         }
+        # A `label` or a `class` serves as a reference, but need not be an ASPRS code, so it is never kept or replaced.
+        self.class_property = spelled.get("classification")
         if missing := [axis for axis in "xyz" if axis not in self.fields]:
             raise ValueError(f"its vertices have no {' or '.join(missing)}")
 
@@ -81,6 +85,14 @@ class PlyCloud:
         present = max(size - self.vertex_start, 0) // self.dtype.itemsize
         if present < self.point_count:
             raise cut_short(self.name, self.point_count, present)
+        if present > self.point_count and self._ends_with_vertices():
+            raise self._overfull()
+
+    def _ends_with_vertices(self) -> bool:
+        return not any(element.count for element in self.header.elements[len(self.earlier) + 1 :])
+
+    def _overfull(self) -> BadFileError:
+        return BadFileError(f"{self.name} holds more than the {self.point_count:,} points that its header counts")
 
     def open_text(self) -> TextIO:
         """The rows of an ASCII file, with their line ends as they are."""
@@ -105,10 +117,8 @@ class PlyCloud:
                     yield np.loadtxt(lines, self.dtype, ndmin=1, comments=None)
                 except ValueError:
                     raise self._bad_row(lines, span.start) from None
-            if self.vertices is self.header.elements[-1] and next(rows, None):
-                raise BadFileError(
-                    f"{self.name} holds more than the {self.point_count:,} points that its header counts"
-                )
+            if self._ends_with_vertices() and next(rows, None):
+                raise self._overfull()
 
     def _bad_row(self, lines: list[str], first: int) -> BadFileError:
         """Halve the rows until the first that does not parse is left."""
@@ -131,7 +141,8 @@ class PlyCloud:
         for records in self.records():
             returns = self._codes(records, "return_number", 15) | self._codes(records, "number_of_returns", 15) << 4
             classes = self._codes(records, "classification", 255)
-            yield Chunk(self.coordinates(records), returns, classes, np.zeros(len(records), bool))
+            kept = set_aside(classes, self._codes(records, "withheld", 1)) & bool(self.class_property)
+            yield Chunk(self.coordinates(records), returns, classes, kept)
 
     def _codes(self, records: np.ndarray, role: str, highest: int) -> np.ndarray:
         """A property as uint8, with 0 where it is absent or not a valid code."""

@@ -13,23 +13,15 @@ from tilelabel.errors import BadFileError
 from tilelabel.formats.cloud import Advance, chunk_spans
 from tilelabel.formats.las_reader import LasCloud
 from tilelabel.formats.ply_header import type_name
-from tilelabel.formats.ply_reader import PlyCloud, plain_name
-
-CLASS_PROPERTY = "classification"
-
-
-def class_property(cloud: PlyCloud) -> str | None:
-    """The property that the new classes replace. A `label` or `class` may mean something else, so it stays."""
-    name = cloud.fields.get("classification")
-    return name if name and plain_name(name) == CLASS_PROPERTY else None
+from tilelabel.formats.ply_reader import PlyCloud
 
 
 def relabel_ply(cloud: PlyCloud, out: BinaryIO, labels: np.ndarray, advance: Advance) -> None:
-    header, replaced = cloud.header.raw, class_property(cloud)
+    header, replaced = cloud.header.raw, cloud.class_property
     if not replaced:
         at = cloud.vertices.declared_until
         line_end = header[len(header[:at].rstrip(b"\r\n")) : at]
-        header = header[:at] + f"property uchar {CLASS_PROPERTY}".encode() + line_end + header[at:]
+        header = header[:at] + b"property uchar classification" + line_end + header[at:]
     out.write(header)
     (_relabel_text if cloud.header.is_ascii else _relabel_binary)(cloud, out, labels, replaced, advance)
 
