@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 import torch
@@ -101,5 +102,5 @@ def test_a_bad_manifest_is_named(tmp_path, change, cause):
 
 def test_the_loss_accepts_any_class_of_a_set():
     allowed = torch.tensor([[True, True, False]])
-    losses = [set_loss(torch.tensor([logits]), allowed) for logits in ([20.0, 0, 0], [20.0, 20, 0], [0.0, 0, 0])]
-    assert losses == pytest.approx([0, 0, -torch.tensor(2 / 3).log()], abs=1e-4)
+    losses = [set_loss(torch.tensor([logits]), allowed).item() for logits in ([20.0, 0, 0], [20.0, 20, 0], [0.0, 0, 0])]
+    assert losses == pytest.approx([0, 0, math.log(3 / 2)], abs=1e-4)
