@@ -18,6 +18,11 @@ class Preprocessing(BaseModel):
     halo: PositiveFloat = Field(description="How far past its edges a block sees.")
     blend: PositiveFloat = Field(description="How far past its edges a block votes.")
 
+    @property
+    def voxel_mm(self) -> tuple[int, int]:
+        """Width and height."""
+        return round(self.voxel_width * 1000), round(self.voxel_height * 1000)
+
     @model_validator(mode="after")
     def _margins_fit(self) -> Self:
         if not self.blend <= self.halo < self.block_size / 2:
@@ -44,7 +49,11 @@ class Training(BaseModel):
 
     files: int
     points: int
+    simulated_share: float = Field(description="Of the crops trained on. `files` and `points` count real data.")
+    densities: tuple[float, float] = Field(description="The least and most points per m².")
+    unevenness: float = Field(description="The most in any tile: about 2 from the air, and 5 or more from the ground.")
     steps: int
+    earlier_steps: int = Field(0, description="Of the model that the run started from.")
     seed: int
     credits: list[Credit]
 

@@ -27,6 +27,8 @@ class LabelOptions(BaseModel):
     vegetation_heights: str = Field(
         "0.5,2", description="LOW,HIGH: metres above ground at which vegetation becomes class 4, and class 5."
     )
+    confidence: bool = Field(False, description="Add each point's confidence, from 0 to 1, as a dimension.")
+    min_confidence: float = Field(0, ge=0, le=1, description="Points with a lower confidence get class 1.")
     evaluate: bool = Field(False, description="Score the new classes against the file's own.")
     merge_vegetation: bool = Field(False, description="Score classes 3, 4 and 5 as one.")
 

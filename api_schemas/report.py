@@ -24,7 +24,7 @@ class Report(BaseModel):
     classes: list[ClassCount]
     evaluation: Evaluation | None = Field(description="Null without reference labels.")
     model: str
-    provider: str = Field(description="The ONNX Runtime execution provider that ran the network.")
+    provider: str = Field(description="What ran the network: an ONNX Runtime execution provider, or torch.")
     horizontal_unit: Unit
     vertical_unit: Unit
     warnings: list[str]

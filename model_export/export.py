@@ -12,15 +12,16 @@ from safetensors.torch import save as weights_to_bytes
 from torch import Tensor, nn
 
 from api_schemas.model_card import ModelCard, Preprocessing
-from model_export.networks.layers import Unit
 from model_export.networks.pointnest import Head, PointNest
+from model_export.slabs import reduce_in_slabs
 from model_export.training.batches import join
 from model_export.training.checkpoint import Checkpoint
-from model_export.training.corpus import CLASSES
+from model_export.training.tiles import CLASSES
 from tilelabel.bundle import BACKBONE_FILE, CARD_FILE, HEAD_FILE, WEIGHTS_FILE, Bundle
 from tilelabel.geometry.preprocess import NetworkInputs, preprocess
+from tilelabel.geometry.surroundings import NO_SURROUNDINGS
 from tilelabel.geometry.voxels import MM_PER_METRE
-from tilelabel.inference import backbone_feed
+from tilelabel.onnx_backend import backbone_feed
 
 
 class _Probabilities(nn.Module):
@@ -59,37 +60,40 @@ def export_bundle(checkpoint: Checkpoint, folder: Path, description: str = "") -
 
 
 def _export_graphs(network: PointNest, settings: Preprocessing, folder: Path) -> None:
-    for unit in [module for module in network.modules() if isinstance(module, Unit)]:
-        unit.fold_norm()
+    network.fold_norms()
     block = _example_block(settings)
     batch = join([block], [np.arange(len(block.xyz))])
     arguments = (batch.voxel_features, batch.positions, batch.neighbours, batch.pools, batch.parents)
     voxels = [{0: torch.export.Dim(f"voxels_{level}")} for level in range(settings.levels)]
     shapes = (voxels[0], voxels, voxels, voxels[1:], voxels[:-1])
-    _export(network.backbone, arguments, shapes, list(backbone_feed(block)), "voxel_embeddings", folder / BACKBONE_FILE)
+    backbone = _export(
+        network.backbone,
+        arguments,
+        shapes,
+        list(backbone_feed(block.voxel_features, block.pyramid)),
+        "voxel_embeddings",
+    )
+    reduce_in_slabs(backbone.graph)
+    onnx.save(backbone, folder / BACKBONE_FILE)
 
     with torch.no_grad():
         embeddings = network.backbone(*arguments)[batch.voxel_of_point]
     points, names = {0: torch.export.Dim("points")}, ["embeddings", "point_features"]
     head = _Probabilities(network.head).eval()
-    _export(head, (embeddings, batch.point_features), (points, points), names, "probabilities", folder / HEAD_FILE)
+    graph = _export(head, (embeddings, batch.point_features), (points, points), names, "probabilities")
+    onnx.save(graph, folder / HEAD_FILE)
 
 
 def _example_block(settings: Preprocessing) -> NetworkInputs:
     """Several voxels on every level: the exporter takes a size of one for a constant."""
     extent = settings.voxel_width * MM_PER_METRE * 2 ** (settings.levels + 1)
     xyz = np.random.default_rng(0).uniform(0, [extent, extent, extent / 50], (3000, 3)).astype(np.int32)
-    return preprocess(xyz, np.zeros(len(xyz), np.uint8), settings)
+    return preprocess(xyz, np.zeros(len(xyz), np.uint8), NO_SURROUNDINGS, settings)
 
 
 def _export(
-    module: nn.Module,
-    arguments: tuple[object, ...],
-    shapes: tuple[object, ...],
-    inputs: list[str],
-    output: str,
-    path: Path,
-) -> None:
+    module: nn.Module, arguments: tuple[object, ...], shapes: tuple[object, ...], inputs: list[str], output: str
+) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
@@ -100,4 +104,4 @@ def _export(
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with the exporting machine's paths
     del model.graph.metadata_props[:]
-    onnx.save(model, path)
+    return model

@@ -32,6 +32,10 @@ class Recipe(BaseModel):
     learning_rate: PositiveFloat
     crops_per_step: int = Field(ge=2, description="Batch norm needs two, since a crop may hold a single voxel.")
     crop_columns: PositiveInt = Field(description="Occupied voxel columns in a typical crop.")
+    simulated: float = Field(0, ge=0, le=1, description="The share of crops that are simulated.")
+    pasted: float = Field(0, ge=0, le=1, description="The share that receive patches of another, real tile.")
+    bent: float = Field(0, ge=0, le=1, description="The share of real crops that are laid over hills.")
+    closed_crowns: float = Field(0, ge=0, le=1, description="The share of real crops whose crowns are made opaque.")
 
     @model_validator(mode="after")
     def _one_width_per_level(self) -> Self:
@@ -56,10 +60,13 @@ PRESETS = {
         preprocessing=Preprocessing(
             voxel_width=1.2, voxel_height=0.8, levels=5, neighbours=12, block_size=192, halo=19.2, blend=2
         ),
-        steps=14_000,
+        steps=21_000,
         learning_rate=0.005,
         crops_per_step=5,
         crop_columns=1600,
+        simulated=0.6,
+        bent=0.4,
+        closed_crowns=0.15,
     ),
     "paper": Recipe(
         network=PointNestConfig(

@@ -4,6 +4,7 @@ import laspy
 import numpy as np
 
 from tilelabel.formats import open_cloud
+from tilelabel.formats.cloud import Verdicts
 from tilelabel.formats.output import choose_writer
 from tilelabel.formats.ply_header import type_name
 
@@ -36,11 +37,12 @@ def xyz_columns(xyz):
     return dict(zip("xyz", np.asarray(xyz, float).T, strict=True))
 
 
-def rewrite(source, destination, labels):
+def rewrite(source, destination, labels, percents=None):
     """The writer alone, with labels that the test chooses."""
     with destination.open("w+b") as out:
-        write = choose_writer(open_cloud(source), destination, 18)
-        write(out, np.asarray(labels, np.uint8), lambda points: None)
+        write = choose_writer(open_cloud(source), destination, 18, percents is not None)
+        confidence = None if percents is None else np.asarray(percents, np.uint8)
+        write(out, Verdicts(np.asarray(labels, np.uint8), confidence), lambda points: None)
     return destination
 
 

@@ -8,7 +8,7 @@ import pytest
 import redis
 from hypothesis import HealthCheck, settings
 
-from model_export.simulate import simulate, write_scan
+from model_export.simulation import simulate, write_scan
 from tests.servers import wait_for
 from tilelabel.bundle import named_bundle
 from tilelabel.inference import load_network
@@ -54,7 +54,7 @@ def network(bundle):
 def village(tmp_path_factory):
     """A simulated tile with its true classes."""
     path = tmp_path_factory.mktemp("village") / "village.laz"
-    write_scan(simulate(size=75, density=8), path)
+    write_scan(simulate(size=75, density=8, seed=1), path)
     return path
 
 

@@ -10,7 +10,7 @@ from tests.servers import run_cli
 
 def test_simulate_label_and_evaluate(tmp_path):
     tile, labelled = tmp_path / "tile [bold].laz", tmp_path / "LABELLED.LAS"
-    assert "[bold]" in run_cli("simulate", tile, "--size", 50).stdout
+    assert "[bold]" in run_cli("simulate", tile, "--size", 50, "--seed", 1).stdout
     report = json.loads(run_cli("label", tile, labelled, "--reference", tile, "--device", "CPU", "--json").stdout)
     assert json.loads(run_cli("evaluate", labelled, tile, "--json").stdout) == report["evaluation"]
     assert (
@@ -43,7 +43,7 @@ def test_models_lists_the_default():
         ("label {tile}", "OUT"),
         ("train {text} {out}", "is not a corpus manifest"),
         ("export {out} {out}", "holds no checkpoint.pt"),
-        ("simulate {out}.laz --size 0", "must be positive"),
+        ("simulate {out}.laz --size 0", "size must be from 10 to 2000"),
     ],
 )
 def test_an_error_is_one_line_and_leaves_nothing(village, tmp_path, arguments, cause):

@@ -43,12 +43,15 @@ def copc(tmp_path):
     return path
 
 
-def test_each_level_can_be_queried_even_when_nodes_span_reads(copc, tmp_path, monkeypatch):
+@pytest.mark.parametrize("percents", [None, np.arange(350) % 101])
+def test_each_level_can_be_queried_even_when_nodes_span_reads(copc, tmp_path, monkeypatch, percents):
     monkeypatch.setattr("tilelabel.formats.cloud.CHUNK_POINTS", 100)
     labels = np.random.default_rng(0).integers(1, 19, 350)
-    with laspy.CopcReader.open(rewrite(copc, tmp_path / "out.copc.laz", labels)) as reader:
+    with laspy.CopcReader.open(rewrite(copc, tmp_path / "out.copc.laz", labels, percents)) as reader:
         assert np.array_equal(reader.query(level=0).classification, labels[:70])
         assert sorted(reader.query(level=1).classification) == sorted(labels[70:])
+        if percents is not None:
+            assert np.array_equal(reader.query(level=0).array["confidence"], percents[:70])
 
 
 def test_las_output_drops_the_index(copc, tmp_path):

@@ -5,11 +5,12 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial import distance
 
-from model_export.simulate import ORIGIN, simulate
+from model_export.simulation import ORIGIN, simulate
 from tilelabel.geometry.neighbours import nearest_neighbours
 from tilelabel.geometry.planes import NO_POINTS, add_point, fit_plane
 from tilelabel.geometry.preprocess import preprocess
 from tilelabel.geometry.surfaces import minimum_filter
+from tilelabel.geometry.surroundings import NO_SURROUNDINGS
 from tilelabel.geometry.terrain import heights_above_ground
 from tilelabel.geometry.voxels import voxelize
 
@@ -26,7 +27,7 @@ def lawn(side, height=lambda x, y: 0 * x):
 
 
 def prepared(xyz, bundle):
-    return preprocess(xyz, np.zeros(len(xyz), np.uint8), bundle.card.preprocessing)
+    return preprocess(xyz, np.zeros(len(xyz), np.uint8), NO_SURROUNDINGS, bundle.card.preprocessing)
 
 
 @given(seeds, st.integers(1, 500))

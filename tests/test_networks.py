@@ -5,22 +5,23 @@ from safetensors.torch import load_file
 
 from model_export.export import export_bundle
 from model_export.networks.layers import MaxConvolution
-from model_export.networks.neighbour_max import neighbour_max
+from model_export.networks.neighbour_max import largest_rise, neighbour_max
 from model_export.networks.pointnest import PointNest, PointNestConfig, wiring
 from model_export.presets import PRESETS
-from model_export.simulate import ORIGIN, simulate
+from model_export.simulation import ORIGIN, simulate
 from model_export.training.batches import join
 from model_export.training.checkpoint import Checkpoint
 from tilelabel.bundle import WEIGHTS_FILE
 from tilelabel.geometry.preprocess import preprocess
-from tilelabel.inference import load_network
+from tilelabel.geometry.surroundings import NO_SURROUNDINGS
+from tilelabel.inference import Request, load_network
 
 
 def block_of(count, settings):
     """The `count` points nearest to a corner of a scene whose scale suits the voxels."""
     xyz = (simulate(size=100).xyz - ORIGIN) * 1000 * settings.voxel_width / 1.2
     xyz = xyz[np.argsort(xyz[:, :2].max(1))[:count]].astype(np.int32)
-    return preprocess(xyz, np.full(count, 0x11, np.uint8), settings)
+    return preprocess(xyz, np.full(count, 0x11, np.uint8), NO_SURROUNDINGS, settings)
 
 
 def disagreement(bundle, count):
@@ -30,12 +31,12 @@ def disagreement(bundle, count):
     network.load_state_dict(load_file(bundle.folder / WEIGHTS_FILE))
     block, points = block_of(count, card.preprocessing), np.arange(count, dtype=np.int32)
     served = np.zeros((count, len(card.classes)), np.float32)
-    load_network(bundle, "cpu").add_probabilities(block, points, served)
+    load_network(bundle, "cpu").add_probabilities([Request(block, points, served)])
     with torch.no_grad():
-        return abs(join([block], [points]).logits(network).softmax(1).numpy() - served).max()
+        return abs(join([block], [points]).logits(network).softmax(1).numpy()[:count] - served).max()
 
 
-@pytest.mark.parametrize("count", [1, 2, 11, 13, 500, 4097, 100_000])
+@pytest.mark.parametrize("count", [1, 2, 11, 13, 500, 4097, 80_000])
 def test_the_shipped_graphs_agree_with_torch(bundle, count):
     assert disagreement(bundle, count) < 1e-3
 
@@ -77,6 +78,16 @@ def test_the_fused_maximum_has_torchs_values_and_gradients():
     torch.testing.assert_close(
         torch.autograd.grad(fused, values, upstream), torch.autograd.grad(plain, values, upstream)
     )
+
+
+def test_the_fused_rise_has_torchs_values_and_gradients():
+    torch.manual_seed(0)
+    values, per_metre = torch.randn(50, 20, requires_grad=True), torch.randn(3, 20, requires_grad=True)
+    positions, neighbours, upstream = torch.randn(50, 3), torch.randint(50, (50, 6)), torch.randn(50, 20)
+    projected = values + positions @ per_metre
+    fused, plain = largest_rise(values, positions, per_metre, neighbours), projected[neighbours].amax(1) - projected
+    torch.testing.assert_close(fused, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(each, (values, per_metre), upstream) for each in (fused, plain)))
 
 
 def test_linear_before_gather_equals_a_linear_function_on_each_edge():

@@ -3,17 +3,17 @@ import shutil
 
 import laspy
 import numpy as np
-import onnxruntime
 import pytest
 
 import tilelabel
 from api_schemas.options import LabelOptions
-from model_export.simulate import ORIGIN, simulate
+from model_export.simulation import ORIGIN, simulate
 from tests.clouds import classes_of, make_las, write_las, write_ply, xyz_columns
-from tilelabel.errors import BadFileError, BadOptionError, DeviceError, ModelError, OutputError
+from tilelabel.errors import BadFileError, BadOptionError, ModelError, OutputError
 from tilelabel.formats import open_cloud
-from tilelabel.inference import CPU, CUDA
+from tilelabel.onnx_backend import CPU
 from tilelabel.pipeline import label_cloud
+from tilelabel.resources import Resources
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def out(tmp_path):
 def test_a_simulated_village_is_labelled_right(village, out):
     before = village.read_bytes()
     report = tilelabel.label(village, out, evaluate=True, merge_vegetation=True, device="cpu")
-    assert report.evaluation.mean_iou > 0.9
+    assert min(row.iou for row in report.evaluation.classes if row.code in (2, 5, 6)) > 0.9
     assert report.evaluation == tilelabel.evaluate(out, village, merge_vegetation=True)
     codes, counts = np.unique(classes_of(out), return_counts=True)
     assert [(row.code, row.points) for row in report.classes] == list(zip(codes, counts, strict=True))
@@ -33,15 +33,15 @@ def test_a_simulated_village_is_labelled_right(village, out):
     assert (report.provider, report.warnings, village.read_bytes()) == (CPU, [], before)
 
 
-def test_labels_depend_on_neither_order_nor_threads_nor_input_classes(tmp_path, bundle, monkeypatch):
+def test_labels_depend_on_neither_order_nor_resources_nor_input_classes(tmp_path, bundle, monkeypatch):
     scan = simulate(size=120, density=3)
     xyz = scan.xyz - ORIGIN - [60, 60, 0]  # four blocks meet in the middle
     order = np.random.default_rng(0).permutation(len(xyz))
     plain = open_cloud(write_las(tmp_path / "plain.las", xyz))
-    shuffled = open_cloud(write_las(tmp_path / "shuffled.laz", xyz[order], classes=scan.classes[order]))
-    label_cloud(plain, tmp_path / "a.las", bundle, LabelOptions(votes=2), threads=1)
+    shuffled = open_cloud(write_las(tmp_path / "shuffled.laz", xyz[order], classes=scan.classes[order] % 7))
+    label_cloud(plain, tmp_path / "a.las", bundle, LabelOptions(votes=2), resources=Resources(threads=1, memory_mb=1))
     monkeypatch.setattr("tilelabel.formats.cloud.CHUNK_POINTS", 7000)
-    label_cloud(shuffled, tmp_path / "b.laz", bundle, LabelOptions(votes=2), threads=3)
+    label_cloud(shuffled, tmp_path / "b.laz", bundle, LabelOptions(votes=2), resources=Resources(threads=3))
     assert np.array_equal(classes_of(tmp_path / "a.las")[order], classes_of(tmp_path / "b.laz"))
 
 
@@ -168,10 +168,7 @@ def test_a_damaged_bundle_is_named(village, tmp_path, out, bundle):
         tilelabel.label(village, out, model=broken, device="cpu")
 
 
-@pytest.mark.filterwarnings("ignore:Specified provider")
-def test_cuda_that_is_listed_but_does_not_work_is_never_claimed(village, out, monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CUDA, CPU])
-    assert tilelabel.label(village, out).provider == CPU
-    with pytest.raises(DeviceError, match="CUDA does not work"):
-        tilelabel.label(village, out, device="cuda")
+@pytest.mark.parametrize(("size", "density", "said"), [(1000, 0.02, "about 0.0"), (20, 400, "points per m², and")])
+def test_a_density_unlike_the_training_datas_gets_a_warning(tmp_path, out, size, density, said):
+    (warning,) = tilelabel.label(write_las(tmp_path / "in.las", simulate(size, density).xyz), out).warnings
+    assert said in warning

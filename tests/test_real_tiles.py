@@ -40,6 +40,23 @@ def test_unusual_las_files_change_in_class_only(test_data, tmp_path):
     assert set(verdicts.values()) == {"unchanged"}, verdicts
 
 
+def test_unusual_las_files_gain_confidence_and_lose_nothing(test_data, tmp_path):
+    for source in (test_data / "formats").glob("*.la[sz]"):
+        tilelabel.label(source, tmp_path / "plain.las")
+        tilelabel.label(source, tmp_path / source.name, confidence=True)
+        plain, wider = laspy.read(tmp_path / "plain.las"), laspy.read(tmp_path / source.name)
+        before, after = (las.points.array.view(np.uint8).reshape(-1, las.point_format.size) for las in (plain, wider))
+        assert np.array_equal(before, after[:, :-1]), source.name
+        assert np.allclose(wider[list(wider.point_format.dimension_names)[-1]], after[:, -1] / 100), source.name
+
+
+def test_a_street_scan_gets_a_warning_and_airborne_tiles_get_none(test_data, tmp_path):
+    street = tilelabel.label(test_data / "street/oakland_part3_an.ply", tmp_path / "out.las")
+    assert "from a tripod or a vehicle" in street.warnings[0]
+    for name in ("amsterdam_dense", "isprs_54", "mountain_lake"):
+        assert tilelabel.label(test_data / f"airborne/val/{name}.laz", tmp_path / "out.las").warnings == []
+
+
 def test_unusual_ply_files_are_labelled_unless_they_lack_z_or_have_list_vertices(test_data, tmp_path):
     refused = set()
     for source in (test_data / "formats").glob("*.ply"):

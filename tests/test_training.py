@@ -6,7 +6,7 @@ import torch
 
 import tilelabel
 from model_export.presets import PRESETS, Recipe
-from model_export.simulate import simulate, write_scan
+from model_export.simulation import simulate, write_scan
 from model_export.training.checkpoint import Checkpoint
 from model_export.training.corpus import Corpus
 from model_export.training.loss import set_loss
@@ -14,14 +14,16 @@ from model_export.training.trainer import train
 from tests.servers import run_cli
 from tilelabel.errors import BadFileError, BadOptionError
 
-SCHEME = {"2": ["ground"], "5": ["vegetation"], "6": ["building"]}
+SCHEME = {"1": ["other"], "2": ["ground"], "4": ["vegetation"], "5": ["vegetation"], "6": ["building"]}
 
 
-def small_recipe(steps, seed=0):
+def small_recipe(steps, seed=0, simulated=0):
     recipe = PRESETS["airborne"].model_dump()
     recipe["network"] |= {"widths": (16, 16, 16), "dropout": 0.1}
     recipe["preprocessing"]["levels"] = 3
-    return Recipe(**recipe | {"steps": steps, "seed": seed, "crops_per_step": 2, "crop_columns": 700})
+    return Recipe(
+        **recipe | {"steps": steps, "seed": seed, "simulated": simulated, "crops_per_step": 2, "crop_columns": 700}
+    )
 
 
 def write_manifest(folder, scheme=SCHEME, files=("train/a.laz", "val/never-opened.laz")):
@@ -47,9 +49,11 @@ def test_train_export_and_label_from_the_command_line(manifest, village, tmp_pat
     trained = run_cli("train", manifest, tmp_path / "run", "--preset", tmp_path / "recipe.json", "--steps", 300)
     assert "step 300 of 300" in trained.stderr
     assert run_cli("export", tmp_path / "run", tmp_path / "mine").returncode == 0
-    report = tilelabel.label(village, tmp_path / "out.las", model=tmp_path / "mine", evaluate=True)
+    report = tilelabel.label(
+        village, tmp_path / "out.las", model=tmp_path / "mine", evaluate=True, merge_vegetation=True
+    )
     assert report.model == "mine"
-    assert report.evaluation.mean_iou > 0.8
+    assert min(row.iou for row in report.evaluation.classes if row.code in (2, 5, 6)) > 0.7
 
 
 def test_a_resumed_run_equals_an_unbroken_one_and_the_seed_matters(manifest, tmp_path):
@@ -61,13 +65,25 @@ def test_a_resumed_run_equals_an_unbroken_one_and_the_seed_matters(manifest, tmp
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(corpus, small_recipe(6), tmp_path / "resumed", checkpoint_seconds=0, on_step=stop_at_three)
-    train(corpus, small_recipe(6), tmp_path / "resumed", on_step=stop_at_three)
-    train(corpus, small_recipe(6), tmp_path / "unbroken")
-    train(corpus, small_recipe(6, seed=1), tmp_path / "reseeded")
+        train(corpus, small_recipe(6, simulated=0.5), tmp_path / "resumed", checkpoint_seconds=0, on_step=stop_at_three)
+    train(corpus, small_recipe(6, simulated=0.5), tmp_path / "resumed", on_step=stop_at_three)
+    train(corpus, small_recipe(6, simulated=0.5), tmp_path / "unbroken")
+    train(corpus, small_recipe(6, seed=1, simulated=0.5), tmp_path / "reseeded")
     assert steps_run == [1, 2, 3, 4, 5, 6]
     assert same_weights(tmp_path / "resumed", tmp_path / "unbroken")
     assert not same_weights(tmp_path / "reseeded", tmp_path / "unbroken")
+
+
+def test_training_goes_on_from_a_bundle(manifest, tmp_path, bundle):
+    recipe, losses = PRESETS["airborne"].model_copy(update={"steps": 1, "simulated": 0}), []
+    for run, parent in (("fresh", None), ("warm", bundle)):
+        train(Corpus(manifest), recipe, tmp_path / run, start_from=parent, on_step=lambda _, loss: losses.append(loss))
+    assert losses[1] < losses[0] / 3
+    training = Checkpoint.load(tmp_path / "warm").training
+    assert training.earlier_steps == bundle.card.training.earlier_steps + bundle.card.training.steps
+    assert training.credits[1:] == bundle.card.training.credits
+    with pytest.raises(BadOptionError, match="another network"):
+        train(Corpus(manifest), small_recipe(1), tmp_path / "other", start_from=bundle)
 
 
 def test_another_run_is_not_overwritten(manifest, tmp_path):

@@ -37,7 +37,9 @@ def test_a_block_holds_its_square_and_halo_in_file_order(corner, bundle):
 @pytest.mark.parametrize("passes", [1, 3])
 def test_every_point_gets_one_whole_vote(corner, network, passes):
     (metres, blocks), seams = corner, Seams()
-    complete = [done for block in blocks for ballots in vote(block, network, passes) if (done := seams.merge(ballots))]
+    complete = [
+        done for votes in vote(blocks, network, passes) for ballots in votes.zones if (done := seams.merge(ballots))
+    ]
     assert {ballots.blocks for ballots in complete} == {1, 2, 4}
     assert sorted(np.concatenate([ballots.indices for ballots in complete])) == list(range(metres.shape[1]))
     assert np.concatenate([ballots.probabilities.sum(1) for ballots in complete]) == pytest.approx(1, abs=1e-4)
@@ -45,7 +47,7 @@ def test_every_point_gets_one_whole_vote(corner, network, passes):
 
 def test_a_block_weighs_more_towards_its_centre(corner, network):
     metres, blocks = corner
-    west_edge = next(ballots for ballots in vote(blocks[-1], network, 1) if ballots.zone == (-7, 52_000))
+    west_edge = next(ballots for ballots in vote(blocks[-1:], network, 1)[0].zones if ballots.zone == (-7, 52_000))
     weights = west_edge.probabilities.sum(1)[np.argsort(metres[0, west_edge.indices])]
     assert weights[0] < 0.05 < 0.95 < weights[-1]
     assert (np.diff(weights) > -1e-4).all()

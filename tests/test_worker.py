@@ -5,7 +5,7 @@ import pytest
 import redis
 
 import tilelabel
-from model_export.simulate import simulate, write_scan
+from model_export.simulation import simulate, write_scan
 from tests.servers import running, serving, wait_for
 
 SLOW = {"votes": 6}

@@ -8,6 +8,8 @@ BUILDING = 6
 LOW_NOISE, HIGH_NOISE = 7, 18
 WATER = 9
 OVERLAP = 12
+WIRE, TOWER = 14, 15
+BRIDGE = 17
 
 KEPT = (LOW_NOISE, OVERLAP, HIGH_NOISE)  # someone set these points aside on purpose
 

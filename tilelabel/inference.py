@@ -1,79 +1,104 @@
-"""Running a bundle's graphs on ONNX Runtime."""
+"""Running a bundle over batches of blocks, on whichever back end works."""
 
-from pathlib import Path
+import shutil
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from importlib.metadata import entry_points
+from typing import NamedTuple, Protocol
 
 import numpy as np
-import onnxruntime
 
 from api_schemas.model_card import ModelCard
 from api_schemas.options import Device
-from tilelabel.bundle import BACKBONE_FILE, HEAD_FILE, Bundle
+from tilelabel.bundle import Bundle
 from tilelabel.errors import DeviceError, ModelError
 from tilelabel.geometry.preprocess import NetworkInputs, preprocess
+from tilelabel.geometry.pyramid import Pyramid, join_pyramids
+from tilelabel.geometry.surroundings import NO_SURROUNDINGS
 
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-_HEAD_BATCH = {CPU: 4096, CUDA: 1 << 19}  # points; on a CPU, what stays in the cache
-_PROVIDER_OPTIONS = {CPU: {}, CUDA: {"use_tf32": "0"}}  # TF32 is too coarse for differences of positions
+GPU_BATCH_POINTS = 1_000_000
+GPU_CALLS = 2  # at once: one computes while the other is copied over
+CPU_HEAD_BATCH, GPU_HEAD_BATCH = 4096, 1 << 18  # points; on a CPU, what stays in the cache
 
 
-def backbone_feed(inputs: NetworkInputs) -> dict[str, np.ndarray]:
-    """The backbone graph's inputs by name, in the order of the network's arguments."""
-    levels = {
-        f"{kind}_{level}": array for kind, arrays in vars(inputs.pyramid).items() for level, array in enumerate(arrays)
-    }
-    return {"voxel_features": inputs.voxel_features} | levels
+class Backend(Protocol):
+    """Threads may share one. It raises MemoryError when its device is full."""
+
+    provider: str
+
+    def embed(self, features: np.ndarray, pyramid: Pyramid) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """Run the backbone, and return the head: from points' voxels and features to their class probabilities."""
+
+
+class Request(NamedTuple):
+    """The class probabilities of a block's `points` are to be added to the (len(points), classes) `sums`."""
+
+    inputs: NetworkInputs
+    points: np.ndarray
+    sums: np.ndarray
 
 
 class Network:
-    """A bundle, loaded on one provider and proven by a trial run. Threads may share it."""
+    """A back end, proven by a trial run."""
 
-    def __init__(self, bundle: Bundle, provider: str) -> None:
-        self.card: ModelCard = bundle.card
-        self.provider = provider
-        self._backbone = _open_session(bundle.folder / BACKBONE_FILE, provider)
-        self._head = _open_session(bundle.folder / HEAD_FILE, provider)
-        self._head_inputs = [entry.name for entry in self._head.get_inputs()]
-        trial = preprocess(np.zeros((1, 3), np.int32), np.zeros(1, np.uint8), self.card.preprocessing)
-        self.add_probabilities(trial, np.zeros(1, np.int32), np.zeros((1, len(self.card.classes)), np.float32))
+    def __init__(self, card: ModelCard, backend: Backend, on_gpu: bool) -> None:
+        self.card, self.provider, self._backend = card, backend.provider, backend
+        self.batch_points = GPU_BATCH_POINTS if on_gpu else 0  # blocks are joined until they hold this many
+        self._head_batch = GPU_HEAD_BATCH if on_gpu else CPU_HEAD_BATCH
+        self._most_voxels = np.inf  # falls when the device runs out of memory
+        self._turn: AbstractContextManager[object] = threading.Semaphore(GPU_CALLS) if on_gpu else nullcontext()
+        trial = preprocess(np.zeros((1, 3), np.int32), np.zeros(1, np.uint8), NO_SURROUNDINGS, card.preprocessing)
+        self.add_probabilities([Request(trial, np.zeros(1, np.int32), np.zeros((1, len(card.classes)), np.float32))])
 
-    def add_probabilities(self, inputs: NetworkInputs, points: np.ndarray, sums: np.ndarray) -> None:
-        """Add the class probabilities of a block's `points` to the (len(points), classes) `sums`."""
-        (embeddings,) = self._backbone.run(None, backbone_feed(inputs))
-        size = _HEAD_BATCH[self.provider]
-        for start in range(0, len(points), size):
-            batch = points[start : start + size]
-            feed = {"embeddings": embeddings.take(inputs.grid.voxel_of_point.take(batch), axis=0)}
-            if "point_features" in self._head_inputs:
-                feed["point_features"] = inputs.point_features(batch)
-            sums[start : start + size] += self._head.run(None, feed)[0]
+    def add_probabilities(self, batch: list[Request]) -> None:
+        features = [request.inputs.voxel_features for request in batch]
+        voxels = sum(map(len, features))
+        if len(batch) == 1 or voxels <= self._most_voxels:
+            pyramid = join_pyramids([request.inputs.pyramid for request in batch])
+            try:
+                with self._turn:
+                    classify = self._backend.embed(np.concatenate(features) if batch[1:] else features[0], pyramid)
+            except MemoryError:
+                if len(batch) == 1:
+                    raise DeviceError(f"{self.provider} ran out of memory on one block of {voxels:,} voxels") from None
+                self._most_voxels = min(self._most_voxels, voxels // 2)
+            else:
+                return self._classify(batch, classify)
+        self.add_probabilities(batch[: len(batch) // 2])
+        return self.add_probabilities(batch[len(batch) // 2 :])
+
+    def _classify(self, batch: list[Request], classify: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:
+        first_voxel = 0
+        for inputs, points, sums in batch:
+            for start in range(0, len(points), self._head_batch):
+                part = points[start : start + self._head_batch]
+                voxels = inputs.grid.voxel_of_point.take(part) + first_voxel
+                sums[start : start + len(part)] += classify(voxels, inputs.point_features(part))
+            first_voxel += len(inputs.voxel_features)
 
 
-def _open_session(graph: Path, provider: str) -> onnxruntime.InferenceSession:
-    settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads = 1  # the cores are spent on whole blocks
-    settings.enable_mem_pattern = False  # no two blocks have the same shapes
-    settings.log_severity_level = 4  # failures are raised
-    session = onnxruntime.InferenceSession(graph.read_bytes(), settings, [(provider, _PROVIDER_OPTIONS[provider])])
-    session.disable_fallback()
-    if session.get_providers()[0] != provider:
-        raise RuntimeError("its libraries or a GPU are missing")
-    return session
-
-
-def load_network(bundle: Bundle, device: Device) -> Network:
-    """ONNX Runtime lists CUDA without a GPU and falls back quietly, so only a run shows that it works."""
-    if device != "cpu":
+def load_network(bundle: Bundle, device: Device, backend: str = "auto") -> Network:
+    """A library may list CUDA without a GPU and fall back quietly, so only a run shows that it works."""
+    names, failures = ["onnx", "torch"] if backend == "auto" else [backend], []
+    for name in names if device != "cpu" else ():
+        if name == "torch" and backend == device == "auto" and not shutil.which("nvidia-smi"):
+            continue  # importing torch takes seconds
         try:
-            if CUDA not in onnxruntime.get_available_providers():
-                raise RuntimeError("onnxruntime-gpu is not installed")
-            return Network(bundle, CUDA)
-        except Exception as error:  # ONNX Runtime's errors have no narrower base
-            if device == "cuda":
-                raise DeviceError(f"CUDA does not work here: {_first_line(error)}") from error
+            return _load(bundle, name, on_gpu=True)
+        except Exception as error:  # the libraries' errors have no narrower base
+            failures.append(_first_line(error))
+    if device == "cuda":
+        raise DeviceError(f"CUDA does not work here: {'; '.join(failures)}")
     try:
-        return Network(bundle, CPU)
+        return _load(bundle, names[0], on_gpu=False)
     except Exception as error:
         raise ModelError(f"the model {bundle.card.name!r} does not run: {_first_line(error)}") from error
+
+
+def _load(bundle: Bundle, name: str, on_gpu: bool) -> Network:
+    # Entry points keep torch out of this package.
+    return Network(bundle.card, entry_points(group="tilelabel.backends")[name].load()(bundle, on_gpu), on_gpu)
 
 
 def _first_line(error: Exception) -> str:

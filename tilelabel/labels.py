@@ -4,47 +4,57 @@ import numpy as np
 
 from api_schemas.metrics import ClassCount
 from api_schemas.model_card import ModelClass
+from api_schemas.options import LabelOptions
 from tilelabel import asprs
-from tilelabel.asprs import HIGH_NOISE, HIGH_VEGETATION, LOW_NOISE, LOW_VEGETATION
-from tilelabel.formats.cloud import chunk_spans
+from tilelabel.asprs import HIGH_NOISE, HIGH_VEGETATION, LOW_NOISE, LOW_VEGETATION, OTHER
+from tilelabel.formats.cloud import PERCENT, chunk_spans
 from tilelabel.geometry.kernel import kernel
 from tilelabel.voting import Ballots
 
 
 @kernel
 def _decide(
-    probabilities: np.ndarray, heights: np.ndarray, codes: np.ndarray, vegetation_limits: tuple[float, float]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's code, and for each code its points and the sum of their winning probabilities."""
-    chosen, totals = np.empty(len(heights), np.uint8), np.zeros((256, 2))
+    probabilities: np.ndarray,
+    heights: np.ndarray,
+    codes: np.ndarray,
+    vegetation_limits: tuple[float, float],
+    min_confidence: float,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each point's code and confidence, and for each code its points and the sum of their winning probabilities."""
+    chosen, confidence, totals = np.empty(len(heights), np.uint8), np.empty(len(heights), np.uint8), np.zeros((256, 2))
     for point in range(len(heights)):
         code, best = codes[0], probabilities[point, 0]
         for index in range(1, len(codes)):
             if probabilities[point, index] > best:
                 code, best = codes[index], probabilities[point, index]
-        height = heights[point]
-        if code == HIGH_VEGETATION:
+        height, percent = heights[point], int(best * PERCENT + 0.5)
+        if percent / PERCENT < min_confidence:  # as written, so that the file bears the threshold out
+            code = OTHER
+        elif code == HIGH_VEGETATION:
             code = LOW_VEGETATION + int(height >= vegetation_limits[0]) + int(height >= vegetation_limits[1])
         elif code == LOW_NOISE and height > 0:
             code = HIGH_NOISE
-        chosen[point] = code
+        chosen[point], confidence[point] = code, percent
         totals[code, 0] += 1
         totals[code, 1] += best
-    return chosen, totals
+    return chosen, confidence, totals
 
 
 class Labels:
-    """One byte per point: the only thing in memory that grows with the file."""
+    """One byte per point, or two with confidence: the only thing in memory that grows with the file."""
 
-    def __init__(self, point_count: int, classes: list[ModelClass], vegetation_limits: tuple[float, float]) -> None:
+    def __init__(self, point_count: int, classes: list[ModelClass], options: LabelOptions) -> None:
         self.codes = np.empty(point_count, np.uint8)
+        self.confidence = np.zeros(point_count, np.uint8) if options.confidence else None
         self._model_codes = np.array([entry.code for entry in classes], np.int64)
-        self._vegetation_limits = vegetation_limits
+        self._rules = options.vegetation_limits, float(options.min_confidence)
         self._totals = np.zeros((256, 2))
 
     def decide(self, ballots: Ballots) -> None:
-        chosen, totals = _decide(ballots.probabilities, ballots.heights, self._model_codes, self._vegetation_limits)
+        chosen, confidence, totals = _decide(ballots.probabilities, ballots.heights, self._model_codes, *self._rules)
         self.codes[ballots.indices] = chosen
+        if self.confidence is not None:
+            self.confidence[ballots.indices] = confidence
         self._totals += totals
 
     def class_counts(self) -> list[ClassCount]:

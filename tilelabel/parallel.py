@@ -1,33 +1,55 @@
-"""Work on every core, with results in order."""
+"""Work on every core within a memory budget, with results in order."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
+from tilelabel.tiling import MAX_BLOCK_POINTS, BlockKey
+
+# What a block in progress needs.
+POINT_BYTES, VOXEL_BYTES, RASTER_BYTES = 80, 1200, 3_000_000
+USUAL_VOXELS = 80_000
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def plan_batches(
+    sizes: dict[BlockKey, int], batch_points: int, memory_bytes: int
+) -> Iterator[tuple[list[BlockKey], float]]:
+    """Runs of blocks with at least `batch_points` points, each with the share of the memory that it needs."""
+    keys, points, needed = [], 0, 0
+    for key, size in sizes.items():
+        keys.append(key)
+        points += size
+        needed += POINT_BYTES * min(size, MAX_BLOCK_POINTS) + VOXEL_BYTES * min(size, USUAL_VOXELS) + RASTER_BYTES
+        if points >= batch_points or needed > memory_bytes / 4:
+            yield keys, needed / memory_bytes
+            keys, points, needed = [], 0, 0
+    if keys:
+        yield keys, needed / memory_bytes
 
 
 @contextmanager
-def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Iterator[Result]]:
-    """Like `Executor.map`, but it runs only a little ahead, so that results do not pile up in memory."""
+def ordered_map(
+    function: Callable[[Item], Result], items: Iterable[tuple[Item, float]], threads: int
+) -> Iterator[Iterator[Result]]:
+    """Like `Executor.map`, but it runs only a little ahead.
+
+    Each item comes with the share of the memory budget that it needs. One that exceeds the budget runs alone.
+    """
     pool = ThreadPoolExecutor(threads)
 
     def results() -> Iterator[Result]:
-        pending: deque[Future[Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
+        pending: deque[tuple[Future[Result], float]] = deque()
+        for item, share in items:
+            while pending and (len(pending) > 2 * threads or share + sum(held for _, held in pending) > 1):
+                yield pending.popleft()[0].result()
+            pending.append((pool.submit(function, item), share))
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()[0].result()
 
     try:
         yield results()

@@ -10,17 +10,19 @@ from api_schemas.options import LabelOptions
 from api_schemas.report import Report
 from tilelabel import asprs
 from tilelabel.bundle import Bundle
+from tilelabel.coverage import Coverage, unlike_training
 from tilelabel.formats import Cloud
-from tilelabel.formats.cloud import Advance, chunk_spans
+from tilelabel.formats.cloud import Advance, Verdicts, chunk_spans
 from tilelabel.formats.output import atomic_output, check_destination, choose_writer, naming_write_errors
 from tilelabel.formats.units import MetricFrame, resolve_frame
 from tilelabel.inference import Network, load_network
 from tilelabel.labels import Labels
 from tilelabel.metrics import Confusion, with_reference
-from tilelabel.parallel import ordered_map, usable_cores
+from tilelabel.parallel import ordered_map, plan_batches
 from tilelabel.progress import OnProgress, Progress
-from tilelabel.tiling import MAX_DISTANCE, MAX_HEIGHT, BlockStore, in_range
-from tilelabel.voting import Seams, vote
+from tilelabel.resources import Resources
+from tilelabel.tiling import MAX_DISTANCE, MAX_HEIGHT, BlockKey, BlockStore, in_range
+from tilelabel.voting import Seams, Votes, vote
 
 
 def label_cloud(
@@ -31,25 +33,27 @@ def label_cloud(
     *,
     reference: Cloud | None = None,
     on_progress: OnProgress | None = None,
-    threads: int | None = None,
+    resources: Resources | None = None,
 ) -> Report:
     """Write `cloud` to `destination` with new classes."""
     progress, card = Progress(on_progress, options.votes), bundle.card
     with progress.stage("inspect"):
         check_destination(destination, [each.path for each in (cloud, reference) if each])
-        write = choose_writer(cloud, destination, max(entry.code for entry in card.classes))
+        write = choose_writer(cloud, destination, max(entry.code for entry in card.classes), options.confidence)
         frame = resolve_frame(cloud, options.units, options.z_units)
-        network = load_network(bundle, options.device)
-    labels = Labels(cloud.point_count, card.classes, options.vegetation_limits)
+        resources = resources or Resources.from_environment()
+        network = load_network(bundle, options.device, resources.backend)
+    labels = Labels(cloud.point_count, card.classes, options)
     truth = np.empty(cloud.point_count, np.uint8) if reference or options.evaluate else None
     with naming_write_errors("the scratch file in TMPDIR"), tempfile.TemporaryFile() as scratch:
         blocks = BlockStore(scratch, card.preprocessing)
         with progress.stage("tile", cloud.point_count) as advance:
             warnings = _tile(cloud, reference, frame, blocks, labels, truth, advance)
         with progress.stage("infer", sum(blocks.sizes().values())) as advance:
-            _infer(blocks, network, options.votes, threads or usable_cores(), labels, advance)
+            coverage = _infer(blocks, network, options.votes, resources, labels, advance)
     with progress.stage("stitch", cloud.point_count) as advance, atomic_output(destination) as out:
-        write(out, labels.codes, advance)
+        write(out, Verdicts(labels.codes, labels.confidence), advance)
+    warnings += unlike_training(coverage, card.training) + sorted(cloud.warnings)
     evaluation = None if truth is None else _evaluate(truth, labels.codes, options.merge_vegetation)
     if truth is not None and evaluation is None:
         warnings.append(f"nothing was scored: {(reference or cloud).name} has no classified points")
@@ -92,17 +96,31 @@ def _tile(
         f"points that arrived withheld or as class 7, 12 or 18 kept their class: {kept:,}": kept,
         f"points that are not numbers, or lie beyond {limits}, were left as class 1: {misplaced:,}": misplaced,
     }
-    return [note for note, applies in notes.items() if applies] + sorted(cloud.warnings)
+    return [note for note, applies in notes.items() if applies]
 
 
-def _infer(blocks: BlockStore, network: Network, passes: int, threads: int, labels: Labels, advance: Advance) -> None:
-    sizes, seams = blocks.sizes(), Seams()
+def _infer(
+    blocks: BlockStore, network: Network, passes: int, resources: Resources, labels: Labels, advance: Advance
+) -> list[Coverage]:
+    sizes, seams, coverage = blocks.sizes(), Seams(), []
+    batches = plan_batches(sizes, network.batch_points, resources.memory_bytes)
+
+    def run(keys: list[BlockKey]) -> tuple[list[Votes], int]:
+        return vote(list(map(blocks.load, keys)), network, passes), sum(sizes[key] for key in keys)
+
     # Results are taken in block order, so that sums of floats come out the same on any number of threads.
-    with ordered_map(lambda key: vote(blocks.load(key), network, passes), sizes, threads) as results:
-        for size, zones in zip(sizes.values(), results, strict=True):
-            for ballots in filter(None, map(seams.merge, zones)):
-                labels.decide(ballots)
-            advance(size)
+    with ordered_map(run, batches, resources.threads) as results:
+        for batch, points in results:
+            while batch:  # lets go of each block's votes before waiting for the next
+                coverage.append(_count(batch.pop(0), seams, labels))
+            advance(points)
+    return coverage
+
+
+def _count(votes: Votes, seams: Seams, labels: Labels) -> Coverage:
+    for ballots in filter(None, map(seams.merge, votes.zones)):
+        labels.decide(ballots)
+    return votes.coverage
 
 
 def _evaluate(truth: np.ndarray, predicted: np.ndarray, merge_vegetation: bool) -> Evaluation | None:

@@ -1,18 +1,27 @@
 """Streaming points into blocks on a world-anchored grid, each with a halo, by way of a scratch file."""
 
 import threading
-from collections import defaultdict
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import BinaryIO
 
 import numpy as np
 
 from api_schemas.model_card import Preprocessing
+from tilelabel.crowding import StandIns, choose_stand_ins, stand_in_rows
 from tilelabel.geometry.kernel import kernel
+from tilelabel.geometry.surfaces import EMPTY
+from tilelabel.geometry.surroundings import CELLS_PER_BLOCK, REACH, Surroundings, describe_surroundings, lowest_points
 from tilelabel.geometry.voxels import MM_PER_METRE, cell_of
 
 MAX_DISTANCE = 1e8  # metres from the origin, in x and y
 MAX_HEIGHT = 1e5  # metres
+MAX_BLOCK_POINTS = 6_000_000  # halo included: 113 per m² for the default model. A block with more is crowded
+STREAMED_POINTS = 250_000
+CACHED_RASTERS = 2048  # 13 MB: three rows of blocks in a tile 130 km long
 
 BlockKey = tuple[int, int]
 
@@ -22,9 +31,19 @@ class Block:
     """The points of one grid square and its halo, in file order."""
 
     key: BlockKey
+    point_count: int
     xyz: np.ndarray  # (N, 3) int32 mm; x and y from the square's south-west corner
     indices: np.ndarray  # (N,) uint32, in the file
     returns: np.ndarray  # (N,) uint8
+    surroundings: Surroundings
+    crowded: np.ndarray  # (3, 3) bool: this block and those around it
+    # If it is crowded, the points above are stand-ins, and this gives the square's indices with their stand-ins' rows.
+    crowd: Iterator[tuple[np.ndarray, np.ndarray]] | None = None
+
+
+def in_square(xyz: np.ndarray, size: int) -> np.ndarray:
+    """Mask of a block's points that are not its halo."""
+    return (np.minimum(xyz[:, 0], xyz[:, 1]) >= 0) & (np.maximum(xyz[:, 0], xyz[:, 1]) < size)
 
 
 def in_range(metres: np.ndarray) -> np.ndarray:
@@ -87,29 +106,68 @@ class BlockStore:
     def __init__(self, scratch: BinaryIO, settings: Preprocessing) -> None:
         self._scratch, self._lock = scratch, threading.Lock()
         self._size, self._halo = round(settings.block_size * MM_PER_METRE), round(settings.halo * MM_PER_METRE)
-        self._pieces: dict[BlockKey, list[tuple[int, int]]] = defaultdict(list)  # byte offset and points
+        self._chunks: list[tuple[int, int]] = []  # byte offset and rows
+        # Chunk, first row and rows, packed: a shuffled file has a piece for every block in every chunk.
+        self._pieces: dict[BlockKey, array[int]] = defaultdict(lambda: array("I"))
+        self._sizes: Counter[BlockKey] = Counter()
+        self._lowest = lru_cache(CACHED_RASTERS)(self._lowest_points)
 
     def add(self, metres: np.ndarray, returns: np.ndarray, wanted: np.ndarray, first_index: int) -> None:
         """Take the `wanted` ones of (3, N) consecutive points."""
         keys, starts, *columns = _deal(metres, returns, wanted, first_index, self._size, self._halo)
-        for key, start, end in zip(keys, starts[:-1].tolist(), starts[1:].tolist(), strict=True):
-            if end > start:
-                self._pieces[key].append((self._scratch.tell(), end - start))
-                for column in columns:
-                    self._scratch.write(column[start:end].data)
+        for key, start, count in zip(keys, starts[:-1].tolist(), np.diff(starts).tolist(), strict=True):
+            if count:
+                self._pieces[key].extend((len(self._chunks), start, count))
+                self._sizes[key] += count
+        self._chunks.append((self._scratch.tell(), int(starts[-1])))
+        for column in columns:
+            self._scratch.write(column.ravel().data)
 
     def sizes(self) -> dict[BlockKey, int]:
         """Points in each block, sorted by x and then y: an order that keeps few seams open."""
-        return {key: sum(count for _, count in self._pieces[key]) for key in sorted(self._pieces)}
+        return dict(sorted(self._sizes.items()))
 
     def load(self, key: BlockKey) -> Block:
-        total = sum(count for _, count in self._pieces[key])
-        columns = np.empty((total, 3), np.int32), np.empty(total, np.uint32), np.empty(total, np.uint8)
-        row = 0
-        with self._lock:
-            for offset, count in self._pieces[key]:
-                self._scratch.seek(offset)
+        (x, y), cell = key, self._size / CELLS_PER_BLOCK
+        around = [[(x + east, y + north) for north in (-1, 0, 1)] for east in (-1, 0, 1)]
+        corner = (REACH - CELLS_PER_BLOCK) * cell
+        lowest = np.block([list(map(self._lowest, row)) for row in around])
+        surroundings = describe_surroundings(lowest, cell, (corner, corner))
+        crowded = np.array([[self._sizes[each] > MAX_BLOCK_POINTS for each in row] for row in around])
+        if not crowded[1, 1]:
+            xyz, indices, returns = next(self._read(key, MAX_BLOCK_POINTS))
+            return Block(key, len(xyz), xyz, indices, returns, surroundings, crowded)
+        chosen = choose_stand_ins(lambda: (part[::2] for part in self._read(key, STREAMED_POINTS)), MAX_BLOCK_POINTS)
+        indices = np.arange(len(chosen.xyz), dtype=np.uint32)
+        return Block(
+            key, self._sizes[key], chosen.xyz, indices, chosen.returns, surroundings, crowded, self._crowd(key, chosen)
+        )
+
+    def _crowd(self, key: BlockKey, chosen: StandIns) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for xyz, indices, _ in self._read(key, STREAMED_POINTS):
+            own = np.flatnonzero(in_square(xyz, self._size))
+            yield indices[own], stand_in_rows(chosen, xyz.take(own, axis=0))
+
+    def _lowest_points(self, key: BlockKey) -> np.ndarray:
+        lowest = np.full((CELLS_PER_BLOCK, CELLS_PER_BLOCK), EMPTY, np.int32)
+        for xyz, _, _ in self._read(key, STREAMED_POINTS):
+            np.minimum(lowest, lowest_points(xyz, self._size / CELLS_PER_BLOCK, *lowest.shape), out=lowest)
+        return lowest
+
+    def _read(self, key: BlockKey, at_once: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """The block's xyz, indices and returns, in parts of about `at_once` points."""
+        pieces = np.array(self._pieces.get(key, ()), np.int64).reshape(-1, 3)
+        part_of_piece = (pieces[:, 2].cumsum() - 1) // at_once
+        for part in np.unique(part_of_piece):
+            own = pieces[part_of_piece == part]
+            total, row = own[:, 2].sum(), 0
+            columns = np.empty((total, 3), np.int32), np.empty(total, np.uint32), np.empty(total, np.uint8)
+            for chunk, start, count in own.tolist():
+                offset, rows = self._chunks[chunk]
                 for column in columns:
-                    self._scratch.readinto(column[row : row + count].data)  # type: ignore[attr-defined]
+                    with self._lock:
+                        self._scratch.seek(offset + start * column.strides[0])
+                        self._scratch.readinto(column[row : row + count].data)  # type: ignore[attr-defined]
+                    offset += rows * column.strides[0]
                 row += count
-        return Block(key, *columns)
+            yield columns

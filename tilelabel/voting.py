@@ -5,17 +5,21 @@ with one neighbour each, and four corners that it shares with three. Across an e
 the neighbour's rises.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from api_schemas.model_card import Preprocessing
 from tilelabel import asprs
+from tilelabel.coverage import Coverage
 from tilelabel.geometry.kernel import kernel
 from tilelabel.geometry.preprocess import preprocess
+from tilelabel.geometry.surroundings import Surroundings
 from tilelabel.geometry.terrain import heights_above_ground
 from tilelabel.geometry.voxels import MM_PER_METRE
-from tilelabel.inference import Network
-from tilelabel.tiling import Block
+from tilelabel.inference import Network, Request
+from tilelabel.tiling import Block, in_square
 
 _ZONES = 9
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, however many are taken
@@ -32,6 +36,12 @@ class Ballots:
     probabilities: np.ndarray  # (N, classes)
     heights: np.ndarray  # (N,) metres above ground
     blocks: int = 1
+
+
+@dataclass
+class Votes:
+    zones: Iterable[Ballots]  # those that have points
+    coverage: Coverage
 
 
 @kernel
@@ -62,46 +72,79 @@ def _favours(probabilities: np.ndarray, is_chosen_class: np.ndarray) -> np.ndarr
     return result
 
 
-def _turned(xyz: np.ndarray, vote: int, voxel_height: float) -> np.ndarray:
+def _turned(block: Block, vote: int, voxel_height: float) -> tuple[np.ndarray, Surroundings]:
     """The block turned and lifted, so that each pass cuts it into other voxels."""
+    xyz = block.xyz
     if vote == 0:
-        return xyz
+        return xyz, block.surroundings
     fraction = vote * _GOLDEN_RATIO % 1
     cos, sin = np.cos(2 * np.pi * fraction), np.sin(2 * np.pi * fraction)
     turned = np.empty_like(xyz)
     turned[:, 0], turned[:, 1] = np.rint(cos * xyz[:, 0] - sin * xyz[:, 1]), np.rint(sin * xyz[:, 0] + cos * xyz[:, 1])
     turned[:, 2] = xyz[:, 2] + round(fraction * voxel_height * MM_PER_METRE)
-    return turned
+    return turned, block.surroundings.turned(np.array([[cos, -sin], [sin, cos]]))
 
 
-def vote(block: Block, network: Network, passes: int) -> list[Ballots]:
-    """Run the network over a block, and return its ballots for each zone that has points."""
+def vote(blocks: list[Block], network: Network, passes: int) -> list[Votes]:
+    """Run the network over a batch of blocks, but for those whose points all lie too far out in their halos."""
     settings, classes = network.card.preprocessing, network.card.classes
-    size, blend, cell = (round(x * MM_PER_METRE) for x in (settings.block_size, settings.blend, settings.voxel_width))
-    voters, starts = _voters(block.xyz, size, blend)
-    if not len(voters):
+    size, blend = round(settings.block_size * MM_PER_METRE), round(settings.blend * MM_PER_METRE)
+    polls = [_Poll(block, size, blend, len(classes)) for block in blocks]
+    if not (polls := [poll for poll in polls if len(poll.voters)]):
         return []
-    probabilities = np.zeros((len(voters), len(classes)), np.float32)
     for index in range(passes):
-        inputs = preprocess(_turned(block.xyz, index, settings.voxel_height), block.returns, settings)
-        network.add_probabilities(inputs, voters, probabilities)
-    if passes > 1:
-        probabilities /= passes
-    xyz = block.xyz.take(voters, axis=0)
+        network.add_probabilities([poll.request(index, settings) for poll in polls])
     is_surface = np.array([entry.code in (asprs.GROUND, asprs.WATER) for entry in classes], np.float32)
-    heights = heights_above_ground(xyz, _favours(probabilities, is_surface), cell)
+    return [poll.close(passes, is_surface, settings.voxel_mm[0]) for poll in polls]
 
-    ballots = []
-    for zone in np.flatnonzero(np.diff(starts)).tolist():
-        rows = slice(starts[zone], starts[zone + 1])
-        key = (2 * block.key[0] + zone // 3 - 1, 2 * block.key[1] + zone % 3 - 1)
-        cast = Ballots(key, block.indices.take(voters[rows]), probabilities[rows], heights[rows])
-        if _sharing_blocks(key) > 1:
+
+class _Poll:
+    """One block's voters, and their probabilities so far."""
+
+    def __init__(self, block: Block, size: int, blend: int, classes: int) -> None:
+        self._block, self._size, self._blend = block, size, blend
+        if block.crowd is None:
+            self.voters, self._starts = _voters(block.xyz, size, blend)
+        else:
+            self.voters = np.arange(len(block.xyz), dtype=np.int32)
+        self._probabilities = np.zeros((len(self.voters), classes), np.float32)
+
+    def request(self, index: int, settings: Preprocessing) -> Request:
+        xyz, surroundings = _turned(self._block, index, settings.voxel_height)
+        inputs = preprocess(xyz, self._block.returns, surroundings, settings)
+        if index == 0:
+            self._coverage = Coverage.of(inputs.grid, self._block.point_count)
+        return Request(inputs, self.voters, self._probabilities)
+
+    def close(self, passes: int, is_surface: np.ndarray, cell: int) -> Votes:
+        block, probabilities = self._block, self._probabilities
+        if passes > 1:
+            probabilities /= passes
+        xyz = block.xyz.take(self.voters, axis=0)
+        heights = heights_above_ground(xyz, _favours(probabilities, is_surface), cell)
+        if block.crowd is not None:
+            zone = (2 * block.key[0], 2 * block.key[1])
+            spread = (Ballots(zone, indices, probabilities[rows], heights[rows]) for indices, rows in block.crowd)
+            return Votes(spread, self._coverage)
+        zones = np.flatnonzero(np.diff(self._starts)).tolist()
+        return Votes([self._ballots(zone, xyz, heights) for zone in zones], self._coverage)
+
+    def _ballots(self, zone: int, xyz: np.ndarray, heights: np.ndarray) -> Ballots:
+        block, size, (east, north) = self._block, self._size, divmod(zone, 3)
+        rows: slice | np.ndarray = slice(self._starts[zone], self._starts[zone + 1])
+        key = (2 * block.key[0] + east - 1, 2 * block.key[1] + north - 1)
+        # A crowded block's votes are too many to hold, so at its edges each block decides alone.
+        is_alone = block.crowded[np.ix_([1, east], [1, north])].any()
+        if is_alone:
+            rows = self._starts[zone] + np.flatnonzero(in_square(xyz[rows], size))
+        cast = Ballots(key, block.indices.take(self.voters[rows]), self._probabilities[rows], heights[rows])
+        if is_alone:
+            cast.blocks = _sharing_blocks(key)
+        elif _sharing_blocks(key) > 1:
             inside = np.minimum(xyz[rows, :2] + 0.5, size - 0.5 - xyz[rows, :2])
-            weights = np.minimum(0.5 + inside / (2 * blend), 1).prod(1).astype(np.float32)
+            weights = np.minimum(0.5 + inside / (2 * self._blend), 1).prod(1).astype(np.float32)
             cast.probabilities, cast.heights = cast.probabilities * weights[:, None], cast.heights * weights
-        ballots.append(cast)
-    return ballots
+        return cast
 
 
 def _sharing_blocks(zone: ZoneKey) -> int:

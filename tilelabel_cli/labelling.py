@@ -29,6 +29,8 @@ def label(
     units: Annotated[str | None, _option("units", "m|ft|us-ft")] = None,
     z_units: Annotated[str | None, _option("z_units", "m|ft|us-ft")] = None,
     vegetation_heights: Annotated[str, _option("vegetation_heights", "LOW,HIGH")] = _DEFAULTS.vegetation_heights,
+    confidence: Annotated[bool, _option("confidence")] = False,
+    min_confidence: Annotated[float, _option("min_confidence", "0..1")] = _DEFAULTS.min_confidence,
     evaluate: Annotated[bool, _option("evaluate")] = False,
     reference: Annotated[Path | None, Option(help="Score against this file of the same points.")] = None,
     merge_vegetation: Annotated[bool, _option("merge_vegetation")] = False,
@@ -47,6 +49,8 @@ def label(
             units=units,
             z_units=z_units,
             vegetation_heights=vegetation_heights,
+            confidence=confidence,
+            min_confidence=min_confidence,
             evaluate=evaluate,
             merge_vegetation=merge_vegetation,
         )

@@ -17,6 +17,8 @@ def train(
     preset: Annotated[str, Option(metavar="airborne|paper|FILE", help="A preset, or a recipe as JSON.")] = "airborne",
     steps: Annotated[int | None, Option(min=1, help="Overrides the preset's.")] = None,
     seed: Annotated[int | None, Option(min=0, max=2**32, help="Overrides the preset's.")] = None,
+    learning_rate: Annotated[float | None, Option(min=1e-6, max=1, help="Overrides the preset's.")] = None,
+    start_from: Annotated[str | None, Option(metavar="NAME|DIR", help="Go on from this model's weights.")] = None,
     device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="`auto` takes CUDA if torch has it.")] = "auto",
     threads: Annotated[int, Option(min=1, help="CPU threads for torch.")] = 1,
 ) -> None:
@@ -24,9 +26,11 @@ def train(
     from model_export.presets import find_recipe
     from model_export.training import trainer
     from model_export.training.corpus import Corpus
+    from tilelabel.bundle import find_bundle
 
-    overrides = {name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None}
-    recipe = find_recipe(preset).model_copy(update=overrides)
+    overrides = {"steps": steps, "seed": seed, "learning_rate": learning_rate}
+    recipe = find_recipe(preset).model_copy(update={name: x for name, x in overrides.items() if x is not None})
+    parent = find_bundle(start_from) if start_from else None
     chosen_device = trainer.set_up_torch(device, threads)
     losses: list[float] = []
     with display.progress_bar() as show:
@@ -38,7 +42,7 @@ def train(
                 display.messages.print(f"step {step:,} of {recipe.steps:,}: loss {fmean(losses):.4f}")
                 losses.clear()
 
-        trainer.train(Corpus(corpus), recipe, run, device=chosen_device, on_step=on_step)
+        trainer.train(Corpus(corpus), recipe, run, start_from=parent, device=chosen_device, on_step=on_step)
     display.output.print(f"Training is complete. Make a bundle with: tilelabel export {run} BUNDLE", soft_wrap=True)
 
 
@@ -63,10 +67,11 @@ def simulate(
     size: Annotated[float, Option(help="The tile's side in metres.")] = 100,
     density: Annotated[float, Option(help="Pulses per m².")] = 10,
     seed: Annotated[int, Option(min=0)] = 0,
+    landscape: Annotated[str, Option(help="village, city, industry, hill-town, polder, hills or alpine.")] = "village",
 ) -> None:
-    """Write a small simulated tile of ground, houses and trees, with its true classes."""
-    from model_export import simulate as simulator
+    """Write a simulated airborne scan, with its true classes."""
+    from model_export import simulation as simulator
 
-    scan = simulator.simulate(size, density, seed)
+    scan = simulator.simulate(size, density, seed, landscape)
     simulator.write_scan(scan, destination)
     display.output.print(f"Wrote {len(scan.xyz):,} simulated points to {destination}", soft_wrap=True)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from model_export.networks.neighbour_max import gather, neighbour_max
+from model_export.networks.neighbour_max import gather, largest_rise
 
 LEAK = 0.2
 
@@ -14,7 +14,7 @@ class Unit(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.linear = nn.Linear(inputs, outputs, bias=False)
-        self.norm: nn.Module = nn.BatchNorm1d(outputs)
+        self.norm: nn.Module = nn.BatchNorm1d(outputs, momentum=0.01)  # a few crops are a poor sample of all land
 
     def forward(self, features: Tensor) -> Tensor:
         return nn.functional.leaky_relu(self.norm(self.linear(features)), LEAK, inplace=True)
@@ -55,9 +55,8 @@ class MaxConvolution(nn.Module):
         self.voxels_per_metre = 1 / voxel_width
 
     def forward(self, features: Tensor, positions: Tensor, neighbours: Tensor) -> Tensor:
-        placed = positions @ (self.position.weight.T * self.voxels_per_metre)
-        projected = torch.addmm(placed, features, self.feature.weight.T)
-        return self.output(neighbour_max(projected, neighbours) - projected)
+        per_metre = self.position.weight.T * self.voxels_per_metre
+        return self.output(largest_rise(self.feature(features), positions, per_metre, neighbours))
 
 
 class AggregationUnit(nn.Module):

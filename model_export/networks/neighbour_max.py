@@ -1,4 +1,7 @@
-"""The maximum of each channel over a voxel's neighbours."""
+"""The maximum of each channel over a voxel's neighbours.
+
+Training on a CPU is several times faster in kernels that need neither the (Q, K, C) tensor nor its gradient.
+"""
 
 from typing import Any
 
@@ -16,13 +19,26 @@ def gather(values: Tensor, indices: Tensor) -> Tensor:
 
 def neighbour_max(values: Tensor, neighbours: Tensor) -> Tensor:
     """(V, C) values and (Q, K) indices give (Q, C)."""
-    if values.requires_grad and values.device.type == "cpu" and not torch.compiler.is_exporting():
-        return _FusedMax.apply(values, neighbours)  # type: ignore[no-untyped-call]
+    if _trains_on_cpu(values):
+        return _FusedMax.apply(values.float(), neighbours, False).to(values.dtype)  # type: ignore[no-untyped-call]
     return gather(values, neighbours).amax(dim=1)
 
 
+def largest_rise(values: Tensor, positions: Tensor, per_metre: Tensor, neighbours: Tensor) -> Tensor:
+    """How far `values + positions @ per_metre` rises from each voxel to the highest of its neighbours."""
+    with torch.autocast(values.device.type, enabled=False):  # bfloat16 would drown the differences of positions
+        projected = torch.addmm(values.float(), positions, per_metre)
+    if _trains_on_cpu(values):
+        return _FusedMax.apply(projected, neighbours, True)  # type: ignore[no-untyped-call]
+    return neighbour_max(projected, neighbours) - projected
+
+
+def _trains_on_cpu(values: Tensor) -> bool:
+    return values.requires_grad and values.device.type == "cpu" and not torch.compiler.is_exporting()
+
+
 @kernel
-def _max_and_winners(values: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _max_and_winners(values: np.ndarray, neighbours: np.ndarray, less_own: bool) -> tuple[np.ndarray, np.ndarray]:
     channels = values.shape[1]
     maxima = np.empty((len(neighbours), channels), np.float32)
     winners = np.empty((len(neighbours), channels), np.int32)
@@ -35,27 +51,28 @@ def _max_and_winners(values: np.ndarray, neighbours: np.ndarray) -> tuple[np.nda
                 value, held, holder = row[channel], best[channel], winner[channel]
                 best[channel] = value if value > held else held
                 winner[channel] = other if value > held else holder
+        for channel in range(channels * less_own):
+            best[channel] -= values[query, channel]
     return maxima, winners
 
 
 class _FusedMax(torch.autograd.Function):
-    """Training on a CPU is several times faster without the (Q, K, C) tensor and its gradient."""
-
     @staticmethod
-    def forward(context: Any, values: Tensor, neighbours: Tensor) -> Tensor:
-        maxima, context.winners = _max_and_winners(values.detach().contiguous().numpy(), neighbours.numpy())
-        context.rows = len(values)
+    def forward(context: Any, values: Tensor, neighbours: Tensor, less_own: bool) -> Tensor:
+        maxima, context.winners = _max_and_winners(values.detach().contiguous().numpy(), neighbours.numpy(), less_own)
+        context.rows, context.less_own = len(values), less_own
         return torch.from_numpy(maxima)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        return torch.from_numpy(_route(gradients[0].contiguous().numpy(), context.winners, context.rows)), None
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        gradient = gradients[0].contiguous().numpy()
+        result = -gradient if context.less_own else np.zeros((context.rows, gradient.shape[1]), np.float32)
+        _route(gradient, context.winners, result)
+        return torch.from_numpy(result), None, None
 
 
 @kernel
-def _route(gradient: np.ndarray, winners: np.ndarray, rows: int) -> np.ndarray:
-    result = np.zeros((rows, gradient.shape[1]), np.float32)
+def _route(gradient: np.ndarray, winners: np.ndarray, result: np.ndarray) -> None:
     for query in range(len(gradient)):
         for channel in range(gradient.shape[1]):
             result[np.uint32(winners[query, channel]), channel] += gradient[query, channel]
-    return result

@@ -112,3 +112,7 @@ class PointNest(nn.Module):
         super().__init__()
         self.backbone = Backbone(config, preprocessing.voxel_width)
         self.head = Head(config, classes)
+
+    def fold_norms(self) -> None:
+        for unit in [module for module in self.modules() if isinstance(module, Unit)]:
+            unit.fold_norm()

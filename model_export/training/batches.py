@@ -1,6 +1,7 @@
 """Crops, preprocessed and joined into one graph with no edges between them."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import torch
@@ -8,10 +9,11 @@ from torch import Tensor
 
 from model_export.networks.pointnest import PointNest
 from model_export.presets import Recipe
-from model_export.training.corpus import CLASSES, Corpus
+from model_export.training.corpus import Corpus
 from model_export.training.crops import random_crop
+from model_export.training.tiles import CLASSES
 from tilelabel.geometry.preprocess import NetworkInputs, preprocess
-from tilelabel.geometry.voxels import MM_PER_METRE
+from tilelabel.geometry.pyramid import join_pyramids
 
 POINTS_PER_VOXEL = 1.5  # that reach the head and the loss; further points of the same voxel add little
 
@@ -31,26 +33,26 @@ class Batch:
         return network.head(embeddings.index_select(0, self.voxel_of_point), self.point_features)
 
 
+def _padded(rows: np.ndarray) -> np.ndarray:
+    """Repeat the first rows up to one of eight sizes per doubling: torch compiles a CPU kernel for each new shape."""
+    step = 1 << max(len(rows).bit_length() - 4, 0)
+    return np.concatenate([rows, rows[: -len(rows) % step]])
+
+
 def join(blocks: list[NetworkInputs], points: list[np.ndarray], device: str = "cpu") -> Batch:
-    """One batch of several blocks, in which the head labels `points[i]` of block i."""
-    pyramids = [block.pyramid for block in blocks]
-    sizes = np.array([[len(level) for level in pyramid.positions] for pyramid in pyramids])
-    starts, levels = sizes.cumsum(0) - sizes, sizes.shape[1]
+    """One batch of several blocks, in which the head labels `points[i]` of block i, and then the first few again."""
 
-    def values(arrays: list[np.ndarray]) -> Tensor:
-        return torch.from_numpy(np.concatenate(arrays)).to(device)
+    def tensor(array: np.ndarray) -> Tensor:
+        return torch.from_numpy(_padded(array)).to(device)
 
-    def indices(arrays: list[np.ndarray], into_level: int) -> Tensor:
-        return values([array + int(start) for array, start in zip(arrays, starts[:, into_level], strict=True)])
-
+    pyramid = join_pyramids([block.pyramid for block in blocks])
+    starts = accumulate((len(block.voxel_features) for block in blocks), initial=0)
+    parts = list(zip(blocks, points, starts, strict=False))
     return Batch(
-        values([block.voxel_features for block in blocks]),
-        [values([pyramid.positions[level] for pyramid in pyramids]) for level in range(levels)],
-        [indices([pyramid.neighbours[level] for pyramid in pyramids], level) for level in range(levels)],
-        [indices([pyramid.pools[level] for pyramid in pyramids], level) for level in range(levels - 1)],
-        [indices([pyramid.parents[level] for pyramid in pyramids], level + 1) for level in range(levels - 1)],
-        indices([block.grid.voxel_of_point[chosen] for block, chosen in zip(blocks, points, strict=True)], 0),
-        values([block.point_features(chosen) for block, chosen in zip(blocks, points, strict=True)]),
+        voxel_features=tensor(np.concatenate([block.voxel_features for block in blocks])),
+        voxel_of_point=tensor(np.concatenate([block.grid.voxel_of_point[own] + start for block, own, start in parts])),
+        point_features=tensor(np.concatenate([block.point_features(own) for block, own, _ in parts])),
+        **{kind: list(map(tensor, arrays)) for kind, arrays in vars(pyramid).items()},
     )
 
 
@@ -58,9 +60,10 @@ def training_batch(corpus: Corpus, recipe: Recipe, step: int, device: str) -> tu
     """The batch and its (points, classes) allowed classes. They follow from the seed and the step alone."""
     rng = np.random.default_rng([recipe.seed, step])
     blocks, points, allowed = [], [], []
-    for _ in range(recipe.crops_per_step):
-        crop = random_crop(corpus, recipe, rng)
-        block = preprocess(np.rint(crop.xyz * MM_PER_METRE).astype(np.int32), crop.returns, recipe.preprocessing)
+    simulated = int(recipe.simulated * recipe.crops_per_step + rng.random())  # an even mix steadies the batch norms
+    for index in range(recipe.crops_per_step):
+        crop, surroundings = random_crop(corpus, recipe, step, index < simulated, rng)
+        block = preprocess(crop.millimetres(), crop.returns, surroundings, recipe.preprocessing)
         chosen = np.flatnonzero(crop.allowed)
         wanted = int(POINTS_PER_VOXEL * len(block.voxel_features))
         if len(chosen) > wanted:
@@ -68,5 +71,5 @@ def training_batch(corpus: Corpus, recipe: Recipe, step: int, device: str) -> tu
         blocks.append(block)
         points.append(chosen)
         allowed.append(crop.allowed[chosen])
-    bits = np.concatenate(allowed)[:, None] >> np.arange(len(CLASSES), dtype=np.uint16) & 1
+    bits = _padded(np.concatenate(allowed))[:, None] >> np.arange(len(CLASSES), dtype=np.uint16) & 1
     return join(blocks, points, device), torch.from_numpy(bits.astype(bool)).to(device)

@@ -1,35 +1,20 @@
-"""Labelled tiles in memory, each point with the set of classes that its producer's code allows."""
+"""The real training tiles, as a manifest lists them."""
 
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from api_schemas.model_card import Credit, ModelClass
+from api_schemas.model_card import Credit
 from api_schemas.problem import describe_invalid
+from model_export.training.tiles import CLASS_BIT, TOWER_BOOST, Anchors, Points, Tile, group_by_class, pick_anchor
 from tilelabel.errors import BadFileError
 from tilelabel.formats import open_cloud
 from tilelabel.formats.units import resolve_frame
 
-CLASSES = [
-    ModelClass(name=name, code=code)
-    for name, code in {
-        "other": 1,
-        "ground": 2,
-        "vegetation": 5,
-        "building": 6,
-        "noise": 7,
-        "water": 9,
-        "wire": 14,
-        "tower": 15,
-        "bridge": 17,
-    }.items()
-]
-CLASS_BIT = {entry.name: 1 << index for index, entry in enumerate(CLASSES)}
-STRIP = 8.0  # metres; points are sorted by strip and then y, so that a crop is a few slices
+SMALLEST_HILL = 150  # metres across a tile whose terrain is lent to others
 
 
 class CorpusFile(BaseModel):
@@ -54,46 +39,6 @@ class Manifest(BaseModel):
         return self
 
 
-@dataclass
-class Points:
-    xyz: np.ndarray  # (N, 3) float32 metres from a nearby origin
-    returns: np.ndarray  # (N,) uint8
-    allowed: np.ndarray  # (N,) uint16: a bit for each class that the point may be; 0 is unlabelled
-
-    def __getitem__(self, index: np.ndarray) -> "Points":
-        return Points(self.xyz.take(index, axis=0), self.returns[index], self.allowed[index])
-
-
-class Tile:
-    def __init__(self, site: str, points: Points) -> None:
-        self.site = site
-        strips = (points.xyz[:, 0] // STRIP).astype(np.int64)
-        order = np.lexsort((points.xyz[:, 1], strips))
-        self.points = points[order]
-        self._y = np.ascontiguousarray(self.points.xyz[:, 1])
-        self._strip_start = np.searchsorted(strips[order], np.arange(strips.max() + 2))
-        occupied = np.unique(strips << 32 | (points.xyz[:, 1] // STRIP).astype(np.int64))
-        self.density = len(strips) / (len(occupied) * STRIP**2)  # points per m²
-        self.extent = points.xyz[:, :2].max(axis=0)
-
-    def around(self, x: float, y: float, reach: float) -> np.ndarray:
-        """Indices of the points within `reach` in y, and within `reach` rounded out to whole strips in x."""
-        first, last = max(int((x - reach) // STRIP), 0), min(int((x + reach) // STRIP), len(self._strip_start) - 2)
-        limits = np.array([y - reach, y + reach], np.float32)
-        starts = self._strip_start
-        spans = [starts[s] + self._y[starts[s] : starts[s + 1]].searchsorted(limits) for s in range(first, last + 1)]
-        return np.concatenate([np.arange(low, high) for low, high in spans])
-
-
-@dataclass
-class Anchors:
-    """The points of one tile that share a set of classes."""
-
-    tile: Tile
-    allowed: int
-    points: np.ndarray
-
-
 class Corpus:
     """The `train/` files of a manifest. All other entries are held out, and never opened."""
 
@@ -103,20 +48,15 @@ class Corpus:
         self.tiles = [_load(manifest_path.parent, entry, manifest.schemes[entry.scheme]) for entry in entries]
         credits = sorted({(entry.producer, entry.licence) for entry in entries})
         self.credits = [Credit(producer=producer, licence=licence) for producer, licence in credits]
-        self._groups = [
-            Anchors(tile, int(allowed), np.flatnonzero(tile.points.allowed == allowed).astype(np.int32))
-            for tile in self.tiles
-            for allowed in np.unique(tile.points.allowed)
-            if allowed
-        ]
+        self._groups = [group for tile in self.tiles for group in group_by_class(tile)]
         if not self._groups:
             raise BadFileError(f"{manifest_path} lists no file under train/ with a code that its scheme knows")
-        self._chances = _balance(self._groups)
+        self._weights = _balance(self._groups)
+        terrains = [tile.terrain for tile in self.tiles if tile.extent.min() > SMALLEST_HILL]
+        self.hills = [terrain for terrain in terrains if np.ptp(terrain) > 10]
 
     def pick(self, rng: np.random.Generator) -> tuple[Tile, int]:
-        """A labelled point to crop around."""
-        group = self._groups[rng.choice(len(self._groups), p=self._chances)]
-        return group.tile, int(rng.choice(group.points))
+        return pick_anchor(self._groups, self._weights, rng)
 
 
 def _balance(groups: list[Anchors]) -> np.ndarray:
@@ -129,7 +69,8 @@ def _balance(groups: list[Anchors]) -> np.ndarray:
     weights /= np.bincount(sets, weights)[sets] ** 0.5
     weights[np.bitwise_count(sets) > 1] *= 0.5  # these points teach less
     weights[sets == CLASS_BIT["building"]] *= 2  # the class with the most variety for its share
-    return np.asarray(weights / weights.sum())
+    weights[sets == CLASS_BIT["tower"]] *= TOWER_BOOST
+    return weights
 
 
 def _read_manifest(path: Path) -> Manifest:

@@ -1,11 +1,14 @@
 """The training loop: seeded, checkpointed and resumable."""
 
 import math
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 
 from api_schemas.model_card import Training
 from api_schemas.options import Device
@@ -13,16 +16,21 @@ from model_export.networks.pointnest import PointNest
 from model_export.presets import Recipe
 from model_export.training.batches import training_batch
 from model_export.training.checkpoint import FILE_NAME, Checkpoint
-from model_export.training.corpus import CLASSES, Corpus
+from model_export.training.corpus import Corpus
+from model_export.training.crops import SPARSEST
 from model_export.training.loss import set_loss
-from tilelabel.errors import BadOptionError, DeviceError
+from model_export.training.tiles import CLASSES
+from tilelabel.bundle import WEIGHTS_FILE, Bundle
+from tilelabel.errors import BadOptionError, DeviceError, ModelError
 
 WEIGHT_DECAY = 0.03
+FROZEN_FROM = 0.6  # of the run: batch norms then use their running statistics, as they will in serving
 
 
 def set_up_torch(device: Device, threads: int) -> str:
     """Return torch's name for the device."""
     torch.set_num_threads(threads)
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")  # room for a kernel per layer and padded size
     if device == "cuda" and not torch.cuda.is_available():
         raise DeviceError("CUDA does not work here: torch finds no GPU")
     return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
@@ -33,6 +41,7 @@ def train(
     recipe: Recipe,
     run: Path,
     *,
+    start_from: Bundle | None = None,
     device: str = "cpu",
     checkpoint_seconds: float = 120,
     on_step: Callable[[int, float], None] = lambda step, loss: None,
@@ -41,8 +50,9 @@ def train(
     torch.manual_seed(recipe.seed)
     network = PointNest(recipe.network, recipe.preprocessing, len(CLASSES)).to(device)
     optimizers = _optimizers(network)
-    points = sum(len(tile.points.xyz) for tile in corpus.tiles)
-    training = Training(files=len(corpus.tiles), points=points, steps=0, seed=recipe.seed, credits=corpus.credits)
+    training = _describe(corpus, recipe)
+    if start_from:
+        training = _inherit(network, training, start_from, recipe)
     run.mkdir(parents=True, exist_ok=True)
     if (run / FILE_NAME).exists():
         saved = Checkpoint.load(run)
@@ -53,11 +63,17 @@ def train(
         for optimizer, state in zip(optimizers, saved.optimizers, strict=True):
             optimizer.load_state_dict(state)
 
+    is_bfloat16_fast = device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    norms = [module for module in network.modules() if isinstance(module, torch.nn.BatchNorm1d)]
     saved_at = time.monotonic()
     for step in range(training.steps, recipe.steps):
         torch.manual_seed(recipe.seed * recipe.steps + step)  # a resumed run draws the same dropout
+        for norm in norms:
+            norm.train(step < FROZEN_FROM * recipe.steps)
         batch, allowed = training_batch(corpus, recipe, step, device)
-        loss = set_loss(batch.logits(network), allowed)
+        with torch.autocast(device, torch.bfloat16, enabled=is_bfloat16_fast):
+            logits = batch.logits(network)
+        loss = set_loss(logits.float(), allowed)
         network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0, foreach=True)
@@ -69,6 +85,34 @@ def train(
             Checkpoint(recipe, training, network.state_dict(), [each.state_dict() for each in optimizers]).save(run)
             saved_at = time.monotonic()
         on_step(training.steps, loss.item())
+
+
+def _describe(corpus: Corpus, recipe: Recipe) -> Training:
+    coverage = [tile.coverage(recipe.preprocessing) for tile in corpus.tiles]
+    return Training(
+        files=len(corpus.tiles),
+        points=sum(len(tile.points.xyz) for tile in corpus.tiles),
+        simulated_share=recipe.simulated,
+        densities=(SPARSEST, math.ceil(max(each.density for each in coverage))),
+        unevenness=round(max(each.unevenness for each in coverage), 1),
+        steps=0,
+        seed=recipe.seed,
+        credits=corpus.credits,
+    )
+
+
+def _inherit(network: PointNest, training: Training, bundle: Bundle, recipe: Recipe) -> Training:
+    """Take the bundle's weights, and with them its credits."""
+    card = bundle.card
+    if (card.network, card.classes) != (recipe.network.model_dump(mode="json"), CLASSES):
+        raise BadOptionError(f"the model {card.name!r} has another network or other classes than the preset")
+    try:
+        network.load_state_dict(load_file(bundle.folder / WEIGHTS_FILE))
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise ModelError(f"the {WEIGHTS_FILE} of model {card.name!r} is missing or damaged") from error
+    credits = training.credits + [credit for credit in card.training.credits if credit not in training.credits]
+    earlier_steps = card.training.earlier_steps + card.training.steps
+    return training.model_copy(update={"credits": credits, "earlier_steps": earlier_steps})
 
 
 def _optimizers(network: PointNest) -> list[torch.optim.Optimizer]:

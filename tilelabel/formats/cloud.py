@@ -13,6 +13,7 @@ from tilelabel.errors import BadFileError
 
 CHUNK_POINTS = 500_000
 MAX_POINTS = 4_000_000_000  # point indices are 32 bits wide
+PERCENT = 100
 
 Advance = Callable[[int], None]  # told how many more points are done
 
@@ -25,6 +26,17 @@ class Chunk:
     returns: np.ndarray  # uint8: return number | number of returns << 4
     classes: np.ndarray  # uint8
     kept: np.ndarray  # bool: to keep its class, unseen by the model
+
+
+@dataclass
+class Verdicts:
+    """What a writer adds to each point of a file."""
+
+    classes: np.ndarray  # uint8
+    confidence: np.ndarray | None = None  # uint8 percent
+
+    def __getitem__(self, span: slice) -> "Verdicts":
+        return Verdicts(self.classes[span], None if self.confidence is None else self.confidence[span])
 
 
 class PointCloud(Protocol):

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import lazrs
 import numpy as np
 
-from tilelabel.formats.las_layout import Vlr
+from tilelabel.formats.las_layout import Preamble, Vlr
 from tilelabel.formats.las_reader import LasCloud
 
 INFO, HIERARCHY = (b"copc", 1), (b"copc", 1000)
@@ -36,14 +36,18 @@ def is_copc(cloud: LasCloud) -> bool:
 class CopcIndex:
     """The octree of an input file. New classes change each chunk's size, and so every offset."""
 
-    def __init__(self, cloud: LasCloud) -> None:
-        self._cloud = cloud
+    def __init__(self, cloud: LasCloud, point_size: int) -> None:
+        self._cloud, self._point_size = cloud, point_size
+        self.description = cloud.laz_description
+        if point_size != cloud.dtype.itemsize:
+            vlr = lazrs.LazVlr.new_for_compression(cloud.point_format, point_size - cloud.standard_size, True)
+            self.description = bytes(vlr.record_data())
         self._entries, self._nodes = _entries(cloud)
         self._evlr = next((evlr for evlr in cloud.evlrs if evlr.key == HIERARCHY), None)
 
-    def write_points(self, out: BinaryIO, description: bytes, records: Iterable[np.ndarray]) -> None:
+    def write_points(self, out: BinaryIO, records: Iterable[np.ndarray]) -> None:
         """Append the compressed stream, with one chunk for each node."""
-        start, vlr = out.tell(), lazrs.LazVlr(description)
+        start, vlr = out.tell(), lazrs.LazVlr(self.description)
         compressor = lazrs.ParLasZipCompressor(out, vlr)
         compressor.reserve_offset_to_chunk_table()
         for nodes in self._whole_nodes(records):
@@ -56,18 +60,19 @@ class CopcIndex:
         out.seek(0, io.SEEK_END)
 
     def _whole_nodes(self, records: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
-        sizes = (self._entries["points"][self._nodes].astype(np.int64) * self._cloud.dtype.itemsize).tolist()[::-1]
+        sizes = (self._entries["points"][self._nodes].astype(np.int64) * self._point_size).tolist()[::-1]
         pending = np.empty(0, np.uint8)
         for chunk in records:
-            pending, nodes = np.concatenate([pending, chunk.view(np.uint8)]), []
+            pending, nodes = np.concatenate([pending, chunk]), []
             while sizes and sizes[-1] <= len(pending):
                 node, pending = np.split(pending, [sizes.pop()])
                 nodes.append(node)
             yield nodes
 
-    def write_index(self, out: BinaryIO, vlrs: list[Vlr], tail_shift: int) -> list[Vlr]:
+    def write_index(self, out: BinaryIO, preamble: Preamble, tail_shift: int) -> list[Vlr]:
         """Update the hierarchy in the tail, which has moved by `tail_shift` bytes, and return the updated VLRs."""
-        shift = tail_shift if self._evlr else 0
+        vlr_shift = preamble.payload_start(HIERARCHY) - self._cloud.preamble.payload_start(HIERARCHY)
+        shift = tail_shift if self._evlr else vlr_shift
         pages = self._entries["points"] == _CHILD_PAGE
         self._entries["offset"][pages] = self._entries["offset"][pages].astype(np.int64) + shift
         info = bytearray(self._cloud.preamble.payload(INFO) or b"")
@@ -76,4 +81,4 @@ class CopcIndex:
             out.seek(self._evlr.start + shift)
             out.write(self._entries.tobytes())
         payloads = {INFO: bytes(info), HIERARCHY: self._entries.tobytes()}
-        return [vlr.with_payload(payloads[vlr.key]) if vlr.key in payloads else vlr for vlr in vlrs]
+        return [vlr.with_payload(payloads[vlr.key]) if vlr.key in payloads else vlr for vlr in preamble.vlrs]

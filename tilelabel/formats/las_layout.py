@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import BinaryIO, NamedTuple
 
 MIN_HEADER_BYTES = 227
@@ -116,6 +117,16 @@ class Preamble:
         if compressed != bool(POINT_FORMAT.get(header) & COMPRESSED_BIT):
             POINT_FORMAT.set(header, POINT_FORMAT.get(header) & 0x3F | COMPRESSED_BIT * compressed)
         return Preamble(bytes(header), vlrs, self.padding)
+
+    def with_point_size(self, size: int) -> "Preamble":
+        header = bytearray(self.header)
+        POINT_SIZE.set(header, size)
+        return Preamble(bytes(header), self.vlrs, self.padding)
+
+    def payload_start(self, key: tuple[bytes, int]) -> int:
+        """The offset in the file of the first such VLR's payload."""
+        earlier = takewhile(lambda vlr: vlr.key != key, self.vlrs)
+        return len(self.header) + sum(len(vlr.raw) for vlr in earlier) + _VLR_HEADER.size
 
     def __bytes__(self) -> bytes:
         return b"".join([self.header, *(vlr.raw for vlr in self.vlrs), self.padding])

@@ -43,6 +43,7 @@ class LasCloud:
         standard = laspy.PointFormat(self.point_format).dtype()
         if size < standard.itemsize:
             raise ValueError(f"its records of {size} bytes are too short for point format {self.point_format}")
+        self.standard_size: int = standard.itemsize
         extra = [("extra_bytes", f"V{size - standard.itemsize}")] if size > standard.itemsize else []
         self.dtype = np.dtype(standard.descr + extra)
         self.scales, self.offsets = np.frombuffer(header, "<f8", 6, 131).reshape(2, 3)

@@ -133,7 +133,7 @@ class Encoder:
             compressor = lazrs.ParLasZipCompressor(out, lazrs.LazVlr(self.description))
             compressor.reserve_offset_to_chunk_table()
             for chunk in records:
-                compressor.compress_many(chunk.view(np.uint8))
+                compressor.compress_many(chunk)
             compressor.done()
             out.seek(0, io.SEEK_END)
             return
@@ -152,7 +152,7 @@ class Encoder:
         POINT_SIZE.set(header, self._point_size)
         zipper = laszip.LasZipper(out, bytes(header))
         for chunk in records:
-            zipper.compress(chunk.view(np.uint8))
+            zipper.compress(chunk)
         zipper.done()
         out.seek(0)
         return Preamble.read(out)

@@ -16,14 +16,15 @@ import numpy as np
 from api_schemas.options import FILE_FORMATS, FileFormat
 from tilelabel.errors import BadOptionError, OutputError
 from tilelabel.formats import Cloud
-from tilelabel.formats.cloud import Advance
+from tilelabel.formats.cloud import Advance, Verdicts, chunk_spans
+from tilelabel.formats.confidence import LasRecords
 from tilelabel.formats.copc import is_copc
 from tilelabel.formats.las_reader import FIRST_EXTENDED_FORMAT, LEGACY_CLASS_BITS, LasCloud
 from tilelabel.formats.las_writer import LasWriter
 from tilelabel.formats.ply_as_las import PlyAsLas
 from tilelabel.formats.ply_writer import LasAsPly, relabel_ply
 
-Writer = Callable[[BinaryIO, np.ndarray, Advance], None]
+Writer = Callable[[BinaryIO, Verdicts, Advance], None]
 _PARTIAL_NAME = ".tilelabel-{}.partial"
 
 
@@ -34,23 +35,26 @@ def format_of(path: Path) -> FileFormat:
     raise BadOptionError(f"the output's name must end in .las, .laz or .ply, and {path.name!r} does not")
 
 
-def choose_writer(cloud: Cloud, destination: Path, highest_code: int) -> Writer:
+def choose_writer(cloud: Cloud, destination: Path, highest_code: int, with_confidence: bool = False) -> Writer:
     """A function that writes `cloud` with new classes. Whatever would stop it is raised here instead."""
     output_format = format_of(destination)
     if destination.name.lower().endswith(".copc.laz") and not (isinstance(cloud, LasCloud) and is_copc(cloud)):
         raise BadOptionError(f"{cloud.name} is not COPC, so the output would not be: leave .copc out of its name")
     if not isinstance(cloud, LasCloud):
-        return partial(relabel_ply, cloud) if output_format == "ply" else PlyAsLas(cloud, output_format == "laz").write
+        if output_format == "ply":
+            return partial(relabel_ply, cloud)
+        return PlyAsLas(cloud, output_format == "laz", with_confidence).write
     if cloud.point_format < FIRST_EXTENDED_FORMAT and highest_code > LEGACY_CLASS_BITS:
         raise BadOptionError(f"point format {cloud.point_format} of {cloud.name} cannot hold class {highest_code}")
-    writer = LasAsPly(cloud) if output_format == "ply" else LasWriter(cloud, output_format == "laz")
+    target = LasRecords(cloud, with_confidence)
+    writer = LasAsPly(cloud, target) if output_format == "ply" else LasWriter(cloud, target, output_format == "laz")
 
-    def counted(labels: np.ndarray, advance: Advance) -> Iterator[np.ndarray]:
-        for records in cloud.relabelled(labels):
-            yield records
+    def rows(verdicts: Verdicts, advance: Advance) -> Iterator[np.ndarray]:
+        for span, records in zip(chunk_spans(cloud.point_count), cloud.relabelled(verdicts.classes), strict=True):
+            yield target.rows(records, verdicts[span].confidence).ravel()
             advance(len(records))
 
-    return lambda out, labels, advance: writer.write(out, counted(labels, advance))
+    return lambda out, verdicts, advance: writer.write(out, rows(verdicts, advance))
 
 
 def check_destination(destination: Path, inputs: list[Path]) -> None:

@@ -6,7 +6,8 @@ import laspy
 import numpy as np
 
 from tilelabel.errors import BadFileError
-from tilelabel.formats.cloud import Advance, chunk_spans
+from tilelabel.formats.cloud import Advance, Verdicts, chunk_spans
+from tilelabel.formats.confidence import DESCRIPTION, HAS_SCALE, SCALE, free_name
 from tilelabel.formats.ply_reader import PlyCloud, plain_name, whole_numbers
 
 _COLOURS = ("red", "green", "blue")
@@ -21,7 +22,7 @@ _MAX_EXTRA_DIMENSIONS = 341  # descriptors of 192 bytes that fit one VLR
 class PlyAsLas:
     """Reads the file once to choose the header, so that a file that LAS cannot hold is refused before any work."""
 
-    def __init__(self, cloud: PlyCloud, compressed: bool) -> None:
+    def __init__(self, cloud: PlyCloud, compressed: bool, with_confidence: bool) -> None:
         self._cloud, self._compressed = cloud, compressed
         used = {cloud.fields["x"], cloud.fields["y"], cloud.fields["z"], cloud.class_property}
         self._types = {entry.name: entry.dtype for entry in cloud.vertices.properties if entry.name not in used}
@@ -36,6 +37,7 @@ class PlyAsLas:
         self._header.scales = 10.0 ** np.ceil(np.log10(np.maximum(reach / (2**31 - 2), _FINEST_SCALE)))
         if self._header.scales.max() > _COARSEST_SCALE:
             raise BadFileError(f"{cloud.name} spans too far for LAS to hold its coordinates: ask for PLY output")
+        self._confidence = free_name(cloud, self._types) if with_confidence else None
         self._sources = standard | self._add_extra_dimensions([n for n in self._types if n not in standard.values()])
 
     def _survey(self, standard: dict[str, str]) -> tuple[np.ndarray, np.ndarray]:
@@ -59,7 +61,7 @@ class PlyAsLas:
         return np.min(corners or [np.zeros(3)], 0), np.max(corners or [np.zeros(3)], 0)
 
     def _add_extra_dimensions(self, properties: list[str]) -> dict[str, str]:
-        if len(properties) > _MAX_EXTRA_DIMENSIONS:
+        if len(properties) + bool(self._confidence) > _MAX_EXTRA_DIMENSIONS:
             raise BadFileError(f"{self._cloud.name} has more properties than LAS can hold: ask for PLY output")
         point_format = self._header.point_format
         taken = {name.lower() for name in [*point_format.dimension_names, *point_format.dtype().names, *_COLOURS]}
@@ -70,15 +72,16 @@ class PlyAsLas:
                 name = f"ply{index}_{name}"[:32]
             taken.add(name.lower())
             sources[name] = source
-        if sources:
-            self._header.add_extra_dims(
-                [laspy.ExtraBytesParams(name, self._types[source].name) for name, source in sources.items()]
-            )
+        dimensions = [laspy.ExtraBytesParams(name, self._types[source].name) for name, source in sources.items()]
+        if self._confidence:
+            dimensions.append(laspy.ExtraBytesParams(self._confidence, "u1", DESCRIPTION, [0], [SCALE]))
+        if dimensions:
+            self._header.add_extra_dims(dimensions)
             for descriptor in self._header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs:
-                descriptor.options = 0  # laspy would state a wrong minimum and maximum
+                descriptor.options &= HAS_SCALE  # laspy would state a wrong minimum and maximum
         return sources
 
-    def write(self, out: BinaryIO, labels: np.ndarray, advance: Advance) -> None:
+    def write(self, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
         cloud = self._cloud
         with laspy.LasWriter(out, self._header, do_compress=self._compressed, closefd=False) as writer:
             for span, records in zip(chunk_spans(cloud.point_count), cloud.records(), strict=True):
@@ -89,6 +92,8 @@ class PlyAsLas:
                     values = records[source].astype(np.uint16) if field in _HIGHEST else records[source]
                     is_8_bit_colour = field in _COLOURS and self._types[source].itemsize == 1
                     points[field] = values << 8 if is_8_bit_colour else values
-                points.classification = labels[span]
+                points.classification = verdicts.classes[span]
+                if self._confidence:
+                    points.array[self._confidence] = verdicts[span].confidence
                 writer.write_points(points)
                 advance(len(records))

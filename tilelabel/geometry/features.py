@@ -5,9 +5,10 @@ import numpy as np
 from tilelabel.geometry.kernel import kernel
 from tilelabel.geometry.planes import NO_POINTS, Plane, add_point, fit_plane
 from tilelabel.geometry.surfaces import OPENING_RADII, Surfaces, quarter_of
+from tilelabel.geometry.surroundings import SURROUNDING_FEATURES, Surroundings, look_up
 from tilelabel.geometry.voxels import VoxelGrid
 
-VOXEL_FEATURES = 32
+VOXEL_FEATURES = 32 + SURROUNDING_FEATURES
 POINT_FEATURES = 16
 
 
@@ -40,7 +41,12 @@ def _describe_plane(plane: Plane, row: np.ndarray, at: int) -> None:
 
 @kernel
 def voxel_features(
-    xyz: np.ndarray, returns: np.ndarray, grid: VoxelGrid, neighbours: np.ndarray, surfaces: Surfaces
+    xyz: np.ndarray,
+    returns: np.ndarray,
+    grid: VoxelGrid,
+    neighbours: np.ndarray,
+    surfaces: Surfaces,
+    surroundings: Surroundings,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the (V, VOXEL_FEATURES) features, and the (V, 3, 3) planes that `point_features` measures from.
 
@@ -87,6 +93,9 @@ def voxel_features(
         row[25], row[26] = _length(z - surfaces.lowest_nearby[column]), _length(surfaces.highest_nearby[column] - z)
         for index in range(len(OPENING_RADII)):
             row[27 + index] = _length(z - surfaces.openings[index, column])
+        beyond = look_up(surroundings, x, y)
+        for index in range(SURROUNDING_FEATURES):
+            row[32 + index] = beyond[index]
         for index in range(VOXEL_FEATURES):
             features[voxel, index] = row[index]
     return features, planes

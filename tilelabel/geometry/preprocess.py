@@ -5,10 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from api_schemas.model_card import Preprocessing
+from tilelabel.errors import BadFileError
 from tilelabel.geometry.features import point_features, voxel_features
 from tilelabel.geometry.pyramid import Pyramid, build_pyramid
 from tilelabel.geometry.surfaces import Surfaces, build_surfaces
-from tilelabel.geometry.voxels import MM_PER_METRE, VoxelGrid, voxelize
+from tilelabel.geometry.surroundings import Surroundings
+from tilelabel.geometry.voxels import VoxelGrid, voxelize
+
+MAX_VOXELS = 2_000_000  # 54 in every column of the default model's block
 
 
 @dataclass
@@ -27,11 +31,18 @@ class NetworkInputs:
         return point_features(self.xyz, self.returns, self.grid, self.surfaces, self.planes, points)
 
 
-def preprocess(xyz: np.ndarray, returns: np.ndarray, settings: Preprocessing) -> NetworkInputs:
+def preprocess(
+    xyz: np.ndarray, returns: np.ndarray, surroundings: Surroundings, settings: Preprocessing
+) -> NetworkInputs:
     """Take (N >= 1, 3) int32 mm from a nearby origin, and (N,) uint8 `return number | number of returns << 4`."""
-    width, height = round(settings.voxel_width * MM_PER_METRE), round(settings.voxel_height * MM_PER_METRE)
+    width, height = settings.voxel_mm
     grid = voxelize(xyz, width, height)
+    if len(grid.centres) > MAX_VOXELS:
+        raise BadFileError(
+            f"the points fill {len(grid.centres):,} voxels of one block, and the limit is {MAX_VOXELS:,}: "
+            "a scan of surfaces does not, so check the unit of Z"
+        )
     pyramid = build_pyramid(grid, height, settings.levels, settings.neighbours)
     surfaces = build_surfaces(xyz, grid, pyramid.neighbours[0])
-    features, planes = voxel_features(xyz, returns, grid, pyramid.neighbours[0], surfaces)
+    features, planes = voxel_features(xyz, returns, grid, pyramid.neighbours[0], surfaces, surroundings)
     return NetworkInputs(features, pyramid, grid, surfaces, planes, xyz, returns)

@@ -49,3 +49,21 @@ def build_pyramid(grid: VoxelGrid, voxel_height: int, levels: int, neighbour_cou
         ],
         parents=[coarse.voxel_of_point for coarse in grids[1:]],
     )
+
+
+def join_pyramids(pyramids: list[Pyramid]) -> Pyramid:
+    """One graph of several blocks, with no edges between them."""
+    if len(pyramids) == 1:
+        return pyramids[0]
+    sizes = np.array([[len(level) for level in pyramid.positions] for pyramid in pyramids], np.int32)
+    starts, levels = sizes.cumsum(0, np.int32) - sizes, sizes.shape[1]
+
+    def indices(arrays: list[np.ndarray], into_level: int) -> np.ndarray:
+        return np.concatenate([array + start for array, start in zip(arrays, starts[:, into_level], strict=True)])
+
+    return Pyramid(
+        [np.concatenate([pyramid.positions[level] for pyramid in pyramids]) for level in range(levels)],
+        [indices([pyramid.neighbours[level] for pyramid in pyramids], level) for level in range(levels)],
+        [indices([pyramid.pools[level] for pyramid in pyramids], level) for level in range(levels - 1)],
+        [indices([pyramid.parents[level] for pyramid in pyramids], level + 1) for level in range(levels - 1)],
+    )

@@ -9,7 +9,7 @@ _SMOOTHING_PASSES = 4
 
 
 @kernel
-def _sample(raster: np.ndarray, x: float, y: float) -> float:
+def bilinear(raster: np.ndarray, x: float, y: float) -> float:
     """Bilinear, in cells from the raster's corner."""
     last_x, last_y = raster.shape[0] - 1, raster.shape[1] - 1
     x, y = min(max(x - 0.5, 0.0), last_x), min(max(y - 0.5, 0.0), last_y)
@@ -21,7 +21,12 @@ def _sample(raster: np.ndarray, x: float, y: float) -> float:
 
 
 @kernel
-def _fill_gaps(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def sample_raster(raster: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.array([bilinear(raster, x[at], y[at]) for at in range(len(x))])
+
+
+@kernel
+def fill_gaps(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Mean heights, with a membrane over the empty cells: halve until nothing is empty, then refine and relax."""
     levels = [(sums, counts)]
     while levels[-1][0].size > 1:
@@ -37,7 +42,7 @@ def _fill_gaps(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
         coarse, surface = surface, np.empty(sums.shape)
         last_x, last_y = sums.shape[0] - 1, sums.shape[1] - 1
         for x, y in np.ndindex(sums.shape):
-            surface[x, y] = sums[x, y] / counts[x, y] if counts[x, y] else _sample(coarse, x / 2 + 0.25, y / 2 + 0.25)
+            surface[x, y] = sums[x, y] / counts[x, y] if counts[x, y] else bilinear(coarse, x / 2 + 0.25, y / 2 + 0.25)
         for _ in range(_SMOOTHING_PASSES):
             for x, y in np.ndindex(sums.shape):
                 if not counts[x, y]:
@@ -61,9 +66,9 @@ def heights_above_ground(xyz: np.ndarray, is_ground: np.ndarray, cell: int) -> n
         x, y = cell_of(xyz[point, 0] - west, per_cell), cell_of(xyz[point, 1] - south, per_cell)
         sums[x, y] += is_ground[point] * (xyz[point, 2] - lowest)
         counts[x, y] += is_ground[point]
-    surface = _fill_gaps(sums, counts)
+    surface = fill_gaps(sums, counts)
     heights = np.empty(len(xyz), np.float32)
     for point in range(len(xyz)):
-        ground = _sample(surface, (xyz[point, 0] - west) * per_cell, (xyz[point, 1] - south) * per_cell)
+        ground = bilinear(surface, (xyz[point, 0] - west) * per_cell, (xyz[point, 1] - south) * per_cell)
         heights[point] = (xyz[point, 2] - lowest - ground) / MM_PER_METRE
     return heights

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from model_export.training import augmentation
+from model_export.training.tiles import CLASS_BIT, Points
+
+GROUND, VEGETATION, BUILDING = (CLASS_BIT[name] for name in ("ground", "vegetation", "building"))
+
+
+def lawn(rng, slope=0.0):
+    xy = np.vstack([rng.uniform(-30, 30, (20_000, 2)), [29, 29]])
+    xyz = np.column_stack([xy, slope * xy[:, 0]]).astype(np.float32)
+    return Points(xyz, np.full(len(xy), 0x11, np.uint8), np.full(len(xy), GROUND, np.uint16))
+
+
+def test_pasted_plants_stand_on_the_hosts_ground_and_spare_its_buildings():
+    rng = np.random.default_rng(0)
+    host, donor = lawn(rng, slope=0.3), lawn(rng, slope=-0.5)
+    host.allowed[host.xyz[:, 1] < -10] = BUILDING
+    is_plant = (abs(donor.xyz[:, :2]).max(1) < 15) & (rng.random(len(donor.xyz)) < 0.5)
+    donor.xyz[is_plant, 2] += 7
+    donor.allowed[is_plant] = VEGETATION
+    mixed = augmentation.paste(host, donor, rng)
+    plants = mixed.xyz[mixed.allowed == VEGETATION]
+    assert len(plants) > 50
+    assert plants[:, 2] - 0.3 * plants[:, 0] == pytest.approx(7, abs=0.8)
+    assert (mixed.allowed == BUILDING).sum() == (host.allowed == BUILDING).sum()
+
+
+def test_hills_follow_the_real_terrain_without_breaks():
+    ramp = np.add.outer(np.arange(20.0) * 5, np.zeros(20))
+    xy = np.column_stack([np.arange(-500.0, 500), np.zeros(1000)])
+    heights = augmentation.random_hills([ramp], np.random.default_rng(0))(xy)
+    assert np.ptp(np.diff(heights)) > 0.3  # up the ramp, and down its mirror image
+    assert abs(np.diff(heights)).max() < 1.5
+
+
+@pytest.mark.parametrize("change", [augmentation.vary_returns, augmentation.close_crowns, augmentation.add_noise])
+def test_the_anchor_stays_the_last_point(change):
+    for seed in range(10):
+        points = lawn(rng := np.random.default_rng(seed))
+        points.returns[:] = 0x32
+        assert change(points, rng).xyz[-1].tolist() == [29, 29, 0]

@@ -1,0 +1,34 @@
+"""What a run may use of its machine. None of it changes a label."""
+
+import os
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from api_schemas.options import AnyCase
+from api_schemas.problem import describe_invalid
+from tilelabel.errors import BadOptionError
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Resources(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="TILELABEL_", env_ignore_empty=True)
+
+    threads: PositiveInt = Field(default_factory=_usable_cores, le=1024)
+    memory_mb: PositiveInt | None = Field(None, description="For the blocks in progress.")
+    backend: Annotated[Literal["auto", "onnx", "torch"], AnyCase] = "auto"
+
+    @property
+    def memory_bytes(self) -> int:
+        return (self.memory_mb or max(800, 200 * self.threads)) * 1_000_000
+
+    @classmethod
+    def from_environment(cls) -> "Resources":
+        try:
+            return cls()
+        except ValidationError as error:
+            raise BadOptionError(f"bad TILELABEL_ setting {describe_invalid(error.errors())}") from None
