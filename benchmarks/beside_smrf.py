@@ -1,9 +1,7 @@
-"""Time tilelabel through each interface beside PDAL's SMRF ground filter. Needs `pdal` on the PATH.
-
-python -m benchmarks.beside_smrf TILE... [--repeats N]
-"""
+"""Time tilelabel through each interface beside PDAL's SMRF ground filter. Needs `pdal` on the PATH."""
 
 import argparse
+import json
 import os
 import shutil
 import statistics
@@ -15,9 +13,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import tilelabel
+from benchmarks import suite
 from tests.servers import TILELABEL, Service, serving
 from tilelabel.formats import open_cloud
 
+PEERS = Path(__file__).with_name("peers.py")
+SMRF_BYTES_PER_POINT = 140
+OPEN3D_MOST_POINTS = 1_000_000  # it takes minutes on those
 # Linux starts a child's peak memory at its parent's, so a small launcher measures it.
 _LAUNCHER = (
     "import resource, subprocess, sys, time; started = time.perf_counter();"
@@ -32,42 +34,64 @@ def as_process(*command: object) -> Measurement:
     return float(seconds), float(peak)
 
 
-def as_call(function: Callable[[Path, Path], object], tile: Path, result: Path) -> Measurement:
+def as_call(function: Callable[[], object]) -> Measurement:
     started = time.perf_counter()
-    function(tile, result)
+    function()
     return time.perf_counter() - started, 0
 
 
-def compare(tile: Path, result: Path, service: Service, repeats: int) -> None:
-    ways: dict[str, Callable[[], Measurement]] = {
-        "PDAL SMRF": lambda: as_process("pdal", "translate", tile, result, "smrf"),
-        "command": lambda: as_process(TILELABEL, "label", tile, result),
-        "Python, warm": lambda: as_call(tilelabel.label, tile, result),
-        "REST, warm": lambda: as_call(service.label, tile, result),
-    }
-    # Taking turns spreads any drift of the machine over all the ways. The first round only warms up.
-    rounds = [{name: way() for name, way in ways.items()} for _ in range(repeats + 1)][1:]
+def compare(tile: Path, folder: Path, service: Service, repeats: int, arguments: argparse.Namespace) -> None:
+    result, points = folder / ("result.laz" if tile.suffix == ".laz" else "result.las"), open_cloud(tile).point_count
+    device, reports = arguments.device, []
+    ways: dict[str, Callable[[], Measurement]] = {}
+    if SMRF_BYTES_PER_POINT * points < 0.7 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        ways["PDAL SMRF"] = lambda: as_process("pdal", "translate", tile, result, "smrf")
+    if tile.suffix != ".ply":
+        ways["read, write"] = lambda: as_process(sys.executable, PEERS, "copy", tile, result)
+        if arguments.open3d and points <= OPEN3D_MOST_POINTS:
+            ways["Open3D-ML"] = lambda: as_process(arguments.open3d, PEERS, "open3d", tile, result)
+    ways["command"] = lambda: as_process(TILELABEL, "label", tile, result, "--device", device)
+    ways["Python, warm"] = lambda: as_call(lambda: reports.append(tilelabel.label(tile, result, device=device)))
+    ways["REST, warm"] = lambda: as_call(lambda: service.label(tile, result, device=device))
+
+    rounds = []
+    for _ in range(repeats):  # taking turns spreads any drift of the machine over all the ways
+        rounds.append({name: way() for name, way in ways.items()})
+        for job in service.http.get("/v1/jobs").json()["jobs"]:
+            service.http.delete(f"/v1/jobs/{job['id']}")
     seconds = {name: statistics.median(each[name][0] for each in rounds) for name in ways}
-    print(f"\n{tile.name}: {open_cloud(tile).point_count:,} points, {os.cpu_count()} cores, median of {repeats}")
+    print(f"\n{tile.name}: {points:,} points, {os.cpu_count()} cores, {reports[0].provider}, median of {repeats}")
     for name in ways:
         peak = max(each[name][1] for each in rounds)
-        memory = f"{peak / 1e6:6.0f} MB" if peak else ""
-        print(f"{name:14}{seconds[name]:7.2f} s{seconds[name] / seconds['PDAL SMRF']:6.2f} x SMRF {memory}")
-    print("Stages:", tilelabel.label(tile, result).seconds)
+        ratio = f"{seconds[name] / seconds['PDAL SMRF']:7.2f} x SMRF" if "PDAL SMRF" in ways else ""
+        memory = f"{peak / 1e6:7.0f} MB" if peak else ""
+        print(f"{name:14}{seconds[name]:7.2f} s{1e6 * seconds[name] / points:7.2f} µs/point{ratio}{memory}")
+    print("Seconds by stage:", json.dumps(reports[-1].seconds), flush=True)
 
 
 def main() -> None:
+    cases = [case.name for case in suite.CASES]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tiles", type=Path, nargs="+")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("tiles", nargs="*", help=f"your own files, or cases of the suite: {', '.join(cases)}")
+    parser.add_argument("--repeats", type=int, default=3, help="for your own files")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--open3d", metavar="PYTHON", help="an interpreter that has Open3D-ML, torch and laspy")
+    parser.add_argument("--cache", type=Path, default=Path(".bench"), help="keeps the suite's 3 GB of files")
     arguments = parser.parse_args()
     if not shutil.which("pdal"):
         parser.error("pdal is not on the PATH; conda-forge has it as libpdal-core")
-    with tempfile.TemporaryDirectory() as folder, serving(Path(folder)) as service:
-        for tile in arguments.tiles:
-            compare(
-                tile, Path(folder, "result.laz" if tile.suffix == ".laz" else "result.las"), service, arguments.repeats
-            )
+    named = [name for name in arguments.tiles if name in cases]
+    tiles = [(Path(name), arguments.repeats) for name in arguments.tiles if name not in cases]
+    if named or not tiles:
+        if not (test_data := Path(os.environ.get("TILELABEL_TEST_DATA", ""))).joinpath("airborne").is_dir():
+            parser.error("name your own files, or the folder of real tiles in TILELABEL_TEST_DATA")
+        tiles += suite.build(test_data, arguments.cache, named)
+    with tempfile.TemporaryDirectory() as name, serving(folder := Path(name)) as service:
+        subprocess.run([TILELABEL, "simulate", folder / "warm.laz"], check=True, capture_output=True)
+        for label in (tilelabel.label, service.label):
+            label(folder / "warm.laz", folder / "warmed.laz", device=arguments.device)
+        for tile, repeats in tiles:
+            compare(tile, folder, service, repeats, arguments)
 
 
 if __name__ == "__main__":

@@ -45,6 +45,24 @@ def test_compression_loses_nothing(tmp_path, point_format):
     assert rewrite(compressed, tmp_path / "back.las", las.classification).read_bytes() == source.read_bytes()
 
 
+@given(
+    st.integers(6, 10),
+    st.sampled_from([1, 2, 300, 50_000, 50_001]),
+    st.sampled_from([1, 2, 256]),
+    st.sampled_from([laspy.LazBackend.Lazrs, laspy.LazBackend.Laszip]),
+)
+def test_layered_laz_changes_only_in_its_class_layer(tmp_path, monkeypatch, point_format, count, codes, backend):
+    monkeypatch.setattr("tilelabel.formats.cloud.CHUNK_POINTS", 20_000)
+    source, labels = tmp_path / "in.laz", np.random.default_rng(0).integers(256 - codes, 256, count)
+    noisy_las(point_format, count).write(source, laz_backend=backend)
+    result = rewrite(source, tmp_path / "out.laz", labels)
+    for reader in (laspy.LazBackend.Lazrs, laspy.LazBackend.Laszip):
+        expected = laspy.read(source, laz_backend=reader)
+        old_classes, expected.classification = np.array(expected.classification), labels
+        assert laspy.read(result, laz_backend=reader).points.array.tobytes() == expected.points.array.tobytes()
+    assert rewrite(result, tmp_path / "back.laz", old_classes).read_bytes() == source.read_bytes()
+
+
 @pytest.mark.parametrize("point_format", [1, 6])
 def test_chunks_give_what_laspy_reads(tmp_path, point_format):
     las = noisy_las(point_format)

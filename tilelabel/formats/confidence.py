@@ -1,14 +1,14 @@
 """The confidence dimension: its name, and its place in LAS point records."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count
 
 import numpy as np
 
 from tilelabel.errors import BadFileError
 from tilelabel.formats import las_layout as layout
-from tilelabel.formats.cloud import PERCENT, PointCloud
+from tilelabel.formats.cloud import PERCENT, Advance, PointCloud, Verdicts, chunk_spans
 from tilelabel.formats.las_reader import LasCloud
 
 NAME, DESCRIPTION, SCALE = "confidence", "tilelabel class confidence", 1 / PERCENT
@@ -38,7 +38,7 @@ class LasRecords:
     """
 
     def __init__(self, cloud: LasCloud, with_confidence: bool) -> None:
-        self._cloud = cloud
+        self._cloud, self.with_confidence = cloud, with_confidence
         self.preamble, self.point_size = cloud.preamble, cloud.dtype.itemsize
         if with_confidence:
             self._place_confidence()
@@ -75,10 +75,13 @@ class LasRecords:
     def _refusal(self, cause: str) -> BadFileError:
         return BadFileError(f"confidence cannot be added to {self._cloud.name}: {cause}")
 
-    def rows(self, records: np.ndarray, confidence: np.ndarray | None) -> np.ndarray:
-        """(N, point_size) bytes."""
-        rows = records.view(np.uint8).reshape(len(records), -1)
-        if confidence is not None:
-            rows = np.pad(rows, ((0, 0), (0, self.point_size - rows.shape[1])))
-            rows[:, self._at] = confidence
-        return rows
+    def chunks(self, verdicts: Verdicts, advance: Advance) -> Iterator[np.ndarray]:
+        """The records, as bytes."""
+        cloud = self._cloud
+        for span, records in zip(chunk_spans(cloud.point_count), cloud.relabelled(verdicts.classes), strict=True):
+            rows = records.view(np.uint8).reshape(len(records), -1)
+            if verdicts.confidence is not None:
+                rows = np.pad(rows, ((0, 0), (0, self.point_size - rows.shape[1])))
+                rows[:, self._at] = verdicts.confidence[span]
+            yield rows.ravel()
+            advance(len(records))

@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import BinaryIO
 
 import lazrs
@@ -10,6 +10,7 @@ import numpy as np
 
 from tilelabel.formats.las_layout import Preamble, Vlr
 from tilelabel.formats.las_reader import LasCloud
+from tilelabel.formats.laz import TABLE_OFFSET, whole_chunks
 
 INFO, HIERARCHY = (b"copc", 1), (b"copc", 1000)
 _ROOT_OFFSET = 40  # in the info record
@@ -47,30 +48,20 @@ class CopcIndex:
 
     def write_points(self, out: BinaryIO, records: Iterable[np.ndarray]) -> None:
         """Append the compressed stream, with one chunk for each node."""
-        start, vlr = out.tell(), lazrs.LazVlr(self.description)
-        compressor = lazrs.ParLasZipCompressor(out, vlr)
+        compressor = lazrs.ParLasZipCompressor(out, lazrs.LazVlr(self.description))
         compressor.reserve_offset_to_chunk_table()
-        for nodes in self._whole_nodes(records):
+        for nodes in whole_chunks(records, [points * self._point_size for points, _ in self._cloud.laz_stream.chunks]):
             compressor.compress_chunks(nodes)
         compressor.done()
-        out.seek(start)
-        sizes = np.array([size for points, size in lazrs.read_chunk_table(out, vlr) if points], np.int64)
-        self._entries["bytes"][self._nodes] = sizes
-        self._entries["offset"][self._nodes] = start + 8 + sizes.cumsum() - sizes
         out.seek(0, io.SEEK_END)
-
-    def _whole_nodes(self, records: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
-        sizes = (self._entries["points"][self._nodes].astype(np.int64) * self._point_size).tolist()[::-1]
-        pending = np.empty(0, np.uint8)
-        for chunk in records:
-            pending, nodes = np.concatenate([pending, chunk]), []
-            while sizes and sizes[-1] <= len(pending):
-                node, pending = np.split(pending, [sizes.pop()])
-                nodes.append(node)
-            yield nodes
 
     def write_index(self, out: BinaryIO, preamble: Preamble, tail_shift: int) -> list[Vlr]:
         """Update the hierarchy in the tail, which has moved by `tail_shift` bytes, and return the updated VLRs."""
+        start = out.seek(len(bytes(preamble)))
+        table = lazrs.read_chunk_table(out, lazrs.LazVlr(self.description))
+        sizes = np.array([size for points, size in table if points], np.int64)
+        self._entries["bytes"][self._nodes] = sizes
+        self._entries["offset"][self._nodes] = start + TABLE_OFFSET.size + sizes.cumsum() - sizes
         vlr_shift = preamble.payload_start(HIERARCHY) - self._cloud.preamble.payload_start(HIERARCHY)
         shift = tail_shift if self._evlr else vlr_shift
         pages = self._entries["points"] == _CHILD_PAGE

@@ -16,6 +16,7 @@ from tilelabel.formats.cloud import Chunk, chunk_spans, cut_short, set_aside
 
 FIRST_EXTENDED_FORMAT = 6  # earlier point formats give the class five bits
 LEGACY_CLASS_BITS = 0x1F
+_ALL_FIELDS = laspy.DecompressionSelection.all()
 _NEXT_POINT_REACH = 5000  # in the file's units
 
 
@@ -89,8 +90,8 @@ class LasCloud:
             return found
         return np.fromfile(self.path, np.uint8, evlr.size, offset=evlr.start).tobytes()
 
-    def records(self, whole: bool = True) -> Iterator[np.ndarray]:
-        """Writable arrays of `dtype`. Unless `whole`, only the fields of a `Chunk` are sure to be filled."""
+    def records(self, fields: laspy.DecompressionSelection = _ALL_FIELDS) -> Iterator[np.ndarray]:
+        """Writable arrays of `dtype`. Only `fields` are sure to be filled."""
         if not self.point_count:
             return
         with self.path.open("rb") as stream:
@@ -98,7 +99,7 @@ class LasCloud:
                 if self.format == "laz":
                     if self.laz_stream.hides_points(stream):
                         raise ValueError(f"it holds more than the {self.point_count:,} points that its header counts")
-                    decode = self.laz_stream.decoder(stream, whole)
+                    decode = self.laz_stream.decoder(stream, fields)
                 else:
                     stream.seek(self.points_start)
                 for span in chunk_spans(self.point_count):
@@ -121,7 +122,7 @@ class LasCloud:
         return xyz
 
     def chunks(self) -> Iterator[Chunk]:
-        for records in self.records(whole=False):
+        for records in self.records(laz.LABELLING_FIELDS):
             returns = records["bit_fields"].copy()
             if self.point_format >= FIRST_EXTENDED_FORMAT:
                 classes, withheld = records["classification"].copy(), records["classification_flags"] & 4
@@ -139,9 +140,11 @@ class LasCloud:
                 )
             yield Chunk(xyz, returns, classes, set_aside(classes, withheld))
 
-    def relabelled(self, labels: np.ndarray) -> Iterator[np.ndarray]:
-        """The whole records, with `labels` in their class bits."""
-        for span, records in zip(chunk_spans(self.point_count), self.records(), strict=True):
+    def relabelled(
+        self, labels: np.ndarray, fields: laspy.DecompressionSelection = _ALL_FIELDS
+    ) -> Iterator[np.ndarray]:
+        """The records, with `labels` in their class bits."""
+        for span, records in zip(chunk_spans(self.point_count), self.records(fields), strict=True):
             if self.point_format >= FIRST_EXTENDED_FORMAT:
                 records["classification"] = labels[span]
             else:

@@ -1,22 +1,23 @@
 """LAS or LAZ from LAS or LAZ. All but the class bits is copied as bytes, since parsing and rewriting loses detail."""
 
 import shutil
-from collections.abc import Iterable
 from typing import BinaryIO
-
-import numpy as np
 
 from tilelabel.formats import copc, laz
 from tilelabel.formats import las_layout as layout
+from tilelabel.formats.cloud import Advance, Verdicts
 from tilelabel.formats.confidence import LasRecords
 from tilelabel.formats.las_reader import LasCloud
+from tilelabel.formats.laz_layers import replace_class_layers
 
 
 class LasWriter:
     """COPC stays COPC when it stays compressed."""
 
     def __init__(self, cloud: LasCloud, target: LasRecords, compressed: bool) -> None:
-        self._cloud, self._preamble, self._compressed = cloud, target.preamble, compressed
+        self._cloud, self._target, self._compressed = cloud, target, compressed
+        stays_laz = compressed and cloud.format == "laz"
+        self._keeps_layers = stays_laz and cloud.laz_stream.has_plain_layers and not target.with_confidence
         self._octree = copc.CopcIndex(cloud, target.point_size) if compressed and copc.is_copc(cloud) else None
         self._encoder = laz.Encoder(cloud.point_format, target.point_size)
         self._dropped = set()
@@ -25,11 +26,13 @@ class LasWriter:
             if compressed:
                 cloud.warnings.add("the file's COPC index does not match its points, so the result is plain LAZ")
 
-    def write(self, out: BinaryIO, records: Iterable[np.ndarray]) -> None:
-        """`records` are chunks of bytes."""
-        preamble = self._preamble.with_vlrs(self._vlrs(), self._compressed)
+    def write(self, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
+        preamble = self._target.preamble.with_vlrs(self._vlrs(), self._compressed)
         out.write(bytes(preamble))
-        if self._octree:
+        records = self._target.chunks(verdicts, advance)
+        if self._keeps_layers:
+            replace_class_layers(self._cloud, out, verdicts.classes, advance)
+        elif self._octree:
             self._octree.write_points(out, records)
         elif self._compressed:
             self._encoder.write(out, records)
@@ -43,12 +46,12 @@ class LasWriter:
         out.write(bytes(layout.Preamble(header, vlrs, preamble.padding)))
 
     def _vlrs(self) -> list[layout.Vlr]:
-        vlrs = self._preamble.vlrs
+        vlrs = [vlr for vlr in self._target.preamble.vlrs if vlr.key not in self._dropped]
         if octree := self._octree:
             return [vlr.with_payload(octree.description) if vlr.key == layout.LASZIP_RECORD else vlr for vlr in vlrs]
-        if self._cloud.format == "las" and not self._compressed:
+        if self._keeps_layers or (self._cloud.format == "las" and not self._compressed):
             return vlrs
-        vlrs = [vlr for vlr in vlrs if vlr.key != layout.LASZIP_RECORD and vlr.key not in self._dropped]
+        vlrs = [vlr for vlr in vlrs if vlr.key != layout.LASZIP_RECORD]
         return [*vlrs, layout.Vlr.create(layout.LASZIP_RECORD, self._encoder.description)] if self._compressed else vlrs
 
     def _write_tail(self, out: BinaryIO, header: bytearray) -> bytes:

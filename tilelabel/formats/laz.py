@@ -4,7 +4,8 @@ import io
 import shutil
 import struct
 import tempfile
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
 import laspy
@@ -19,8 +20,9 @@ _LAYERED = 3
 _VARIABLE = 0xFFFFFFFF  # as a chunk size
 _EMPTY_STREAM_BYTES = 32  # at most: an offset, and a table with no chunks
 _CODER_SLACK_BYTES = 8  # more than an arithmetic coder writes past its last symbol
-_TABLE_OFFSET = struct.Struct("<q")
-_LABELLING_FIELDS = laspy.DecompressionSelection.base().decompress_z().decompress_classification().decompress_flags()
+TABLE_OFFSET = struct.Struct("<q")
+_LAYERS_OF_ITEM = {10: 9, 11: 1, 12: 2, 13: 1}  # point, RGB, RGB and NIR, waveform; extra bytes have one each
+LABELLING_FIELDS = laspy.DecompressionSelection.base().decompress_z().decompress_classification().decompress_flags()
 
 
 class Stream:
@@ -35,6 +37,8 @@ class Stream:
         self._compressor, self._chunk_size = struct.unpack_from("<H10xI", description)
         items = list(struct.iter_unpack("<HHH", description[34:]))
         self._point_size = sum(size for _, size, _ in items)
+        self.layers = sum(_LAYERS_OF_ITEM.get(kind, size) for kind, size, _ in items)
+        self._has_empty_chunks = False
         self.chunks: list[tuple[int, int]] = []  # points and bytes
         if self._compressor != _POINTWISE:
             self._read_table(file, point_count)
@@ -47,13 +51,18 @@ class Stream:
     def has_variable_chunks(self) -> bool:
         return bool(self._chunk_size == _VARIABLE)
 
+    @property
+    def has_plain_layers(self) -> bool:
+        """Whether each field is coded apart, in chunks that follow one another, in a version that lazrs writes."""
+        return self._compressor == _LAYERED and bool(self.chunks) and not (self._needs_laszip or self._has_empty_chunks)
+
     def _read_table(self, file: BinaryIO, point_count: int) -> None:
         size = file.seek(0, io.SEEK_END)
         file.seek(self._start)
-        (table,) = _TABLE_OFFSET.unpack(file.read(8).ljust(8, b"\x7f"))
+        (table,) = TABLE_OFFSET.unpack(file.read(8).ljust(8, b"\x7f"))
         if table == -1:  # a writer that could not seek puts the offset last
             file.seek(-8, io.SEEK_END)
-            (table,) = _TABLE_OFFSET.unpack(file.read(8))
+            (table,) = TABLE_OFFSET.unpack(file.read(8))
         if not self._start < table <= size - 8:
             if point_count or size - self._start > _EMPTY_STREAM_BYTES:
                 raise EOFError
@@ -71,6 +80,7 @@ class Stream:
         if sum(length for _, length in entries) > table - self._start:
             raise ValueError("its table of compressed chunks is impossible")
         self.chunks = [(points, length) for points, length in entries if length >= self._point_size]
+        self._has_empty_chunks = self.chunks != entries[: len(self.chunks)]
         if not self.has_variable_chunks and self.chunks:
             self._count_fixed_chunks(file, point_count)
         if (present := sum(points for points, _ in self.chunks)) != point_count:
@@ -86,7 +96,7 @@ class Stream:
         self.chunks[-1] = min(max(last, 1), self._chunk_size), self.chunks[-1][1]
 
     def _last_chunk_start(self) -> int:
-        return self._start + _TABLE_OFFSET.size + sum(length for _, length in self.chunks[:-1])
+        return self._start + TABLE_OFFSET.size + sum(length for _, length in self.chunks[:-1])
 
     def hides_points(self, file: BinaryIO) -> bool:
         """Whether the last chunk holds more than the header counts: the counted points then decode without its end."""
@@ -103,9 +113,8 @@ class Stream:
             return False
         return True
 
-    def decoder(self, file: BinaryIO, whole: bool) -> Callable[[bytearray], None]:
-        """A function that fills a buffer with the next points. Unless `whole`, it may skip unused fields."""
-        selection = laspy.DecompressionSelection.all() if whole else _LABELLING_FIELDS
+    def decoder(self, file: BinaryIO, selection: laspy.DecompressionSelection) -> Callable[[bytearray], None]:
+        """A function that fills a buffer with the next points. It may skip the fields not selected."""
         file.seek(0 if self._needs_laszip else self._start)
         if self._needs_laszip:
             return laszip.LasUnZipper(file, selection.to_laszip()).decompress_into
@@ -140,8 +149,8 @@ class Encoder:
         # LASzip insists on writing a header of its own, so its stream is moved over from a scratch file.
         with tempfile.TemporaryFile() as scratch:
             start = POINTS_START.get(self._zip(scratch, records).header)
-            (table,) = _TABLE_OFFSET.unpack(scratch.read(8))
-            out.write(_TABLE_OFFSET.pack(table - start + out.tell()))
+            (table,) = TABLE_OFFSET.unpack(scratch.read(8))
+            out.write(TABLE_OFFSET.pack(table - start + out.tell()))
             shutil.copyfileobj(scratch, out)
 
     def _zip(self, out: BinaryIO, records: Iterable[np.ndarray]) -> Preamble:
@@ -156,3 +165,17 @@ class Encoder:
         zipper.done()
         out.seek(0)
         return Preamble.read(out)
+
+
+def whole_chunks(pieces: Iterable[np.ndarray], sizes: list[int]) -> Iterator[list[np.ndarray]]:
+    """Cut a stream of bytes anew into chunks of these sizes, and give those that each piece completes."""
+    wanted, pending = deque(sizes), []
+    for piece in pieces:
+        pending.append(piece)
+        if sum(map(len, pending)) >= wanted[0]:
+            rest, chunks = np.concatenate(pending), []
+            while wanted and wanted[0] <= len(rest):
+                chunk, rest = np.split(rest, [wanted.popleft()])
+                chunks.append(chunk)
+            pending = [rest]
+            yield chunks

@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 import lazrs
-import numpy as np
 
 from api_schemas.options import FILE_FORMATS, FileFormat
 from tilelabel.errors import BadOptionError, OutputError
 from tilelabel.formats import Cloud
-from tilelabel.formats.cloud import Advance, Verdicts, chunk_spans
+from tilelabel.formats.cloud import Advance, Verdicts
 from tilelabel.formats.confidence import LasRecords
 from tilelabel.formats.copc import is_copc
 from tilelabel.formats.las_reader import FIRST_EXTENDED_FORMAT, LEGACY_CLASS_BITS, LasCloud
@@ -47,14 +46,9 @@ def choose_writer(cloud: Cloud, destination: Path, highest_code: int, with_confi
     if cloud.point_format < FIRST_EXTENDED_FORMAT and highest_code > LEGACY_CLASS_BITS:
         raise BadOptionError(f"point format {cloud.point_format} of {cloud.name} cannot hold class {highest_code}")
     target = LasRecords(cloud, with_confidence)
-    writer = LasAsPly(cloud, target) if output_format == "ply" else LasWriter(cloud, target, output_format == "laz")
-
-    def rows(verdicts: Verdicts, advance: Advance) -> Iterator[np.ndarray]:
-        for span, records in zip(chunk_spans(cloud.point_count), cloud.relabelled(verdicts.classes), strict=True):
-            yield target.rows(records, verdicts[span].confidence).ravel()
-            advance(len(records))
-
-    return lambda out, verdicts, advance: writer.write(out, rows(verdicts, advance))
+    return (
+        LasAsPly(cloud, target) if output_format == "ply" else LasWriter(cloud, target, output_format == "laz")
+    ).write
 
 
 def check_destination(destination: Path, inputs: list[Path]) -> None:

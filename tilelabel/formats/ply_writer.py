@@ -3,7 +3,6 @@
 import io
 import re
 import shutil
-from collections.abc import Iterable
 from typing import BinaryIO
 
 import laspy
@@ -76,7 +75,7 @@ class LasAsPly:
     """Binary PLY with double coordinates, and a property for every other dimension."""
 
     def __init__(self, cloud: LasCloud, target: LasRecords) -> None:
-        self._cloud = cloud
+        self._cloud, self._target = cloud, target
         try:
             self._point_format = laspy.LasHeader.read_from(io.BytesIO(bytes(target.preamble))).point_format
             columns = self._columns(np.zeros(target.point_size, np.uint8))
@@ -93,11 +92,11 @@ class LasAsPly:
             columns += [(f"{name}_{index}" if len(values) > 1 else name, row) for index, row in enumerate(values)]
         return columns
 
-    def write(self, out: BinaryIO, records: Iterable[np.ndarray]) -> None:
+    def write(self, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
         properties = "".join(f"property {type_name(self._dtype[name])} {name}\n" for name in self._dtype.names or ())
         count = self._cloud.point_count
         out.write(f"ply\nformat binary_little_endian 1.0\nelement vertex {count}\n{properties}end_header\n".encode())
-        for chunk in records:
+        for chunk in self._target.chunks(verdicts, advance):
             columns = self._columns(chunk)
             rows = np.empty(len(columns[0][1]), self._dtype.newbyteorder("<"))
             for name, values in columns:

@@ -1,0 +1,51 @@
+"""The inputs of `make bench`: real tiles, repeated up to the size wanted."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import laspy
+import numpy as np
+
+from tests.clouds import write_ply, xyz_columns
+
+
+class Case(NamedTuple):
+    name: str
+    tile: str
+    side: int  # the mosaic has side x side tiles
+    repeats: int = 1
+
+
+CASES = [
+    Case("small.laz", "val/france_suburb.laz", 1, repeats=5),
+    Case("usual.laz", "val/france_suburb.laz", 5, repeats=3),
+    Case("usual.las", "val/france_suburb.laz", 5),
+    Case("usual.ply", "val/france_suburb.laz", 5),
+    Case("shuffled.laz", "val/france_suburb.laz", 5),
+    Case("sparse.laz", "train/km_0292_6833.laz", 2),
+    Case("dense.laz", "train/mnx_crop_2.laz", 8),
+    Case("forest.laz", "train/holtalen_a.laz", 3),
+    Case("huge.laz", "val/france_suburb.laz", 16),
+]
+
+
+def build(test_data: Path, folder: Path, names: list[str]) -> Iterator[tuple[Path, int]]:
+    """Make each case's file unless `folder` has it, and give it with its repeats."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for case in CASES:
+        path, partial = folder / case.name, folder / f"partial-{case.name}".replace(".ply", ".las")
+        if names and case.name not in names:
+            continue
+        if not path.exists():
+            mosaic = [sys.executable, test_data.parent / "tools/mosaic.py", test_data / "airborne" / case.tile]
+            subprocess.run([*mosaic, str(case.side), partial], check=True)
+            if path.suffix == ".ply":
+                write_ply(partial, xyz_columns(laspy.read(partial).xyz))
+            elif path.stem == "shuffled":
+                las = laspy.read(partial)
+                las[np.random.default_rng(0).permutation(len(las.points))].write(partial)
+            partial.rename(path)
+        yield path, case.repeats
