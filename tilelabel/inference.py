@@ -20,6 +20,7 @@ from tilelabel.geometry.surroundings import NO_SURROUNDINGS
 GPU_BATCH_POINTS = 1_000_000
 GPU_CALLS = 2  # at once: one computes while the other is copied over
 CPU_HEAD_BATCH, GPU_HEAD_BATCH = 4096, 1 << 18  # points; on a CPU, what stays in the cache
+_EXTRAS = {"onnx": "cpu", "torch": "torch"}  # that install each back end
 
 
 class Backend(Protocol):
@@ -90,10 +91,14 @@ def load_network(bundle: Bundle, device: Device, backend: str = "auto") -> Netwo
             failures.append(_first_line(error))
     if device == "cuda":
         raise DeviceError(f"CUDA does not work here: {'; '.join(failures)}")
-    try:
-        return _load(bundle, names[0], on_gpu=False)
-    except Exception as error:
-        raise ModelError(f"the model {bundle.card.name!r} does not run: {_first_line(error)}") from error
+    for name in names:
+        try:
+            return _load(bundle, name, on_gpu=False)
+        except ModuleNotFoundError:
+            continue
+        except Exception as error:
+            raise ModelError(f"the model {bundle.card.name!r} does not run: {_first_line(error)}") from error
+    raise ModelError(f"nothing here can run a model: install the project with its [{_EXTRAS[names[0]]}] extra")
 
 
 def _load(bundle: Bundle, name: str, on_gpu: bool) -> Network:
