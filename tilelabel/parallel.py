@@ -8,9 +8,7 @@ from typing import TypeVar
 
 from tilelabel.tiling import MAX_BLOCK_POINTS, BlockKey
 
-# What a block in progress needs.
-POINT_BYTES, VOXEL_BYTES, RASTER_BYTES = 80, 1200, 3_000_000
-USUAL_VOXELS = 80_000
+POINT_BYTES, VOXEL_BYTES, RASTER_BYTES = 80, 2400, 3_000_000  # for a block in progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,7 +22,9 @@ def plan_batches(
     for key, size in sizes.items():
         keys.append(key)
         points += size
-        needed += POINT_BYTES * min(size, MAX_BLOCK_POINTS) + VOXEL_BYTES * min(size, USUAL_VOXELS) + RASTER_BYTES
+        held = min(size, MAX_BLOCK_POINTS)
+        voxels = min(held, 100_000 + held // 30)  # a guess, for wooded land
+        needed += POINT_BYTES * held + VOXEL_BYTES * voxels + RASTER_BYTES
         if points >= batch_points or needed > memory_bytes / 4:
             yield keys, needed / memory_bytes
             keys, points, needed = [], 0, 0

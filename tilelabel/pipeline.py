@@ -103,7 +103,7 @@ def _infer(
     blocks: BlockStore, network: Network, passes: int, resources: Resources, labels: Labels, advance: Advance
 ) -> list[Coverage]:
     sizes, seams, coverage = blocks.sizes(), Seams(), []
-    batches = plan_batches(sizes, network.batch_points, resources.memory_bytes)
+    batches = plan_batches(sizes, network.batch_points, resources.memory_mb * 1_000_000)
 
     def run(keys: list[BlockKey]) -> tuple[list[Votes], int]:
         return vote(list(map(blocks.load, keys)), network, passes), sum(sizes[key] for key in keys)

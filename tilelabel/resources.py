@@ -15,16 +15,16 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _half_the_memory_mb() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2_000_000
+
+
 class Resources(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="TILELABEL_", env_ignore_empty=True)
 
     threads: PositiveInt = Field(default_factory=_usable_cores, le=1024)
-    memory_mb: PositiveInt | None = Field(None, description="For the blocks in progress.")
+    memory_mb: PositiveInt = Field(default_factory=_half_the_memory_mb, description="For the blocks in progress.")
     backend: Annotated[Literal["auto", "onnx", "torch"], AnyCase] = "auto"
-
-    @property
-    def memory_bytes(self) -> int:
-        return (self.memory_mb or max(800, 200 * self.threads)) * 1_000_000
 
     @classmethod
     def from_environment(cls) -> "Resources":
