@@ -20,7 +20,7 @@ CODES |= {"wire": [14], "tower": [15], "bridge": [17]}
 BINS = 15
 EDGE = 2.0  # metres
 THINNED_TO = (0.15, 0.5, 2, 8)  # points per m²
-VERDICT = np.dtype([("code", "u1"), ("right", "?"), ("confidence", "f4"), ("x", "f8"), ("y", "f8")])
+VERDICT = np.dtype([("code", "u1"), ("right", "?"), ("confidence", "f4"), ("xyz", "f8", 3)])
 
 
 def judge(las: laspy.LasData, entry: dict, scheme: dict[str, list[str]], model: str, shift: float = 0) -> np.ndarray:
@@ -37,7 +37,7 @@ def judge(las: laspy.LasData, entry: dict, scheme: dict[str, list[str]], model: 
         tilelabel.label(Path(folder, "in.las"), Path(folder, "out.las"), model=model, confidence=True)
         out = laspy.read(Path(folder, "out.las"))
     codes = np.array(out.classification)
-    verdicts = np.rec.fromarrays([codes, allowed[reference, codes], out.confidence, *las.xyz.T[:2]], VERDICT)
+    verdicts = np.rec.fromarrays([codes, allowed[reference, codes], out.confidence, las.xyz], VERDICT)
     return verdicts[allowed.any(1)[reference]]
 
 
@@ -71,8 +71,8 @@ def main() -> None:
         given = pooled[np.isin(pooled["code"], CODES[name])]
         print(f"{name}: {len(given):,} points labelled, {np.count_nonzero(~given['right']):,} of them wrongly")
 
-    x, y = (np.abs((pooled[axis] + block / 2) % block - block / 2) for axis in "xy")
-    at_edge, moved = np.minimum(x, y) < EDGE, np.concatenate([judge(*tile, model, block / 2) for tile in tiles])
+    to_edge = np.abs((pooled["xyz"][:, :2] + block / 2) % block - block / 2).min(1)
+    at_edge, moved = to_edge < EDGE, np.concatenate([judge(*tile, model, block / 2) for tile in tiles])
     print(f"Wrong within {EDGE} m of a block's edge: {wrong(pooled[at_edge])}, elsewhere: {wrong(pooled[~at_edge])}")
     print(f"Those edge points when the tiles are moved by half a block: {wrong(moved[at_edge])}")
 

@@ -22,7 +22,14 @@ class SmallDevice(OnnxBackend):
         self.calls.append(len(features) <= self.voxels)
         if not self.calls[-1]:
             raise MemoryError
-        return super().embed(features, pyramid)
+        head = super().embed(features, pyramid)
+
+        def classify(voxels, point_features):
+            if len(voxels) > self.voxels / 4:
+                raise MemoryError
+            return head(voxels, point_features)
+
+        return classify
 
 
 @pytest.fixture(scope="module")

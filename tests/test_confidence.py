@@ -53,14 +53,14 @@ def test_our_own_confidence_is_replaced_and_anothers_is_kept(tmp_path, source):
 
 def test_bytes_that_no_record_describes_are_kept(tmp_path):
     las = make_las(XYZ)
-    las.add_extra_dim(laspy.ExtraBytesParams("hidden", "u2"))
+    las.add_extra_dim(laspy.ExtraBytesParams("hidden", "u8"))
     las.hidden = [1, 2, 513]
     las.write(tmp_path / "in.las")
     data = bytearray((tmp_path / "in.las").read_bytes())
     VLR_COUNT.set(data, 0)
     (tmp_path / "in.las").write_bytes(data)
     out = laspy.read(rewrite(tmp_path / "in.las", tmp_path / "out.las", CLASSES, PERCENTS))
-    assert (out.undocumented_30.tolist(), list(out.confidence)) == ([[1, 0], [2, 0], [1, 2]], SHARES)
+    assert (out.undocumented_30[:, :2].tolist(), list(out.confidence)) == ([[1, 0], [2, 0], [1, 2]], SHARES)
 
 
 def test_a_description_of_bytes_that_are_not_there_is_named(tmp_path):
@@ -80,5 +80,6 @@ def test_unsure_points_become_class_1_and_the_rest_stay(village, tmp_path):
     is_unsure = (confidence < 0.895) & ~is_kept
     assert 0 < is_unsure.mean() < 0.3
     assert np.array_equal(classes_of(tmp_path / "sure.las"), np.where(is_unsure, 1, las.classification))
+    assert "an earlier run's" in tilelabel.label(tmp_path / "all.las", tmp_path / "again.las").warnings[-1]
     ground = next(row for row in report.classes if row.code == 2)
     assert confidence[las.classification == 2].mean() == pytest.approx(ground.mean_confidence, abs=0.005)

@@ -50,6 +50,14 @@ def test_unusual_las_files_gain_confidence_and_lose_nothing(test_data, tmp_path)
         assert np.allclose(wider[list(wider.point_format.dimension_names)[-1]], after[:, -1] / 100), source.name
 
 
+def test_damage_in_a_layer_that_labelling_does_not_need_is_refused(test_data, tmp_path):
+    data = bytearray((test_data / "formats/laspy_append-bug.laz").read_bytes())
+    data[77_824 : 77_824 + 4096] = bytes(4096)
+    (tmp_path / "in.laz").write_bytes(data)
+    with pytest.raises(BadFileError, match="damaged"):
+        tilelabel.label(tmp_path / "in.laz", tmp_path / "out.laz")
+
+
 def test_a_street_scan_gets_a_warning_and_airborne_tiles_get_none(test_data, tmp_path):
     street = tilelabel.label(test_data / "street/oakland_part3_an.ply", tmp_path / "out.las")
     assert "from a tripod or a vehicle" in street.warnings[0]

@@ -4,6 +4,7 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
+import laspy
 import numpy as np
 import pytest
 
@@ -16,8 +17,8 @@ from tilelabel.parallel import ordered_map, plan_batches
 
 
 def labels_of(folder, xyz):
-    report = tilelabel.label(write_las(folder / "in.las", xyz), folder / "out.las")
-    assert sum(row.points for row in report.classes if row.mean_confidence) == len(xyz)
+    tilelabel.label(write_las(folder / "in.las", xyz), folder / "out.las", confidence=True)
+    assert laspy.read(folder / "out.las").points.array["confidence"].all()  # a point with no vote has none
     return classes_of(folder / "out.las")
 
 

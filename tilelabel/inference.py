@@ -72,10 +72,17 @@ class Network:
     def _classify(self, batch: list[Request], classify: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> None:
         first_voxel = 0
         for inputs, points, sums in batch:
-            for start in range(0, len(points), self._head_batch):
-                part = points[start : start + self._head_batch]
-                voxels = inputs.grid.voxel_of_point.take(part) + first_voxel
-                sums[start : start + len(part)] += classify(voxels, inputs.point_features(part))
+            start = 0
+            while len(part := points[start : start + self._head_batch]):
+                voxels, features = inputs.grid.voxel_of_point.take(part) + first_voxel, inputs.point_features(part)
+                try:
+                    with self._turn:
+                        sums[start : start + len(part)] += classify(voxels, features)
+                    start += len(part)
+                except MemoryError:
+                    if len(part) <= CPU_HEAD_BATCH:
+                        raise DeviceError(f"{self.provider} ran out of memory on {len(part):,} points") from None
+                    self._head_batch = len(part) // 2
             first_voxel += len(inputs.voxel_features)
 
 

@@ -41,7 +41,7 @@ def _decide(
 
 
 class Labels:
-    """One byte per point, or two with confidence: the only thing in memory that grows with the file."""
+    """One byte per point, or two with confidence: most of the memory that grows with the file."""
 
     def __init__(self, point_count: int, classes: list[ModelClass], options: LabelOptions) -> None:
         self.codes = np.empty(point_count, np.uint8)

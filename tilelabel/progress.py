@@ -15,7 +15,7 @@ class Progress:
         self.seconds: dict[Stage, float] = {}
         self._on_progress = on_progress or (lambda stage, percent: None)
         # Shares of the time for a typical LAZ tile.
-        costs: dict[Stage, int] = {"inspect": 2, "tile": 22, "infer": 56 * passes, "stitch": 20}
+        costs: dict[Stage, int] = {"inspect": 2, "tile": 34, "infer": 56 * passes, "stitch": 8}
         self._shares = {stage: 100 * cost / sum(costs.values()) for stage, cost in costs.items()}
 
     @contextmanager

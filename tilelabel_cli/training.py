@@ -72,6 +72,7 @@ def simulate(
     """Write a simulated airborne scan, with its true classes."""
     from model_export import simulation as simulator
 
+    simulator.check_name(destination)
     scan = simulator.simulate(size, density, seed, landscape)
     simulator.write_scan(scan, destination)
     display.output.print(f"Wrote {len(scan.xyz):,} simulated points to {destination}", soft_wrap=True)

@@ -60,11 +60,14 @@ def _stray(scene: Scene, returns: Returns) -> None:
         returns.classes[knot] = asprs.HIGH_NOISE if is_high else asprs.LOW_NOISE
 
 
+def check_name(destination: Path) -> None:
+    if destination.suffix.lower() not in (".las", ".laz") or destination.stem.lower().endswith(".copc"):
+        raise BadOptionError(f"the output's name must end in plain .las or .laz, and {destination.name!r} does not")
+    check_destination(destination, [])
+
+
 def write_scan(scan: Scan, destination: Path) -> None:
     """LAS 1.4 or LAZ, with the true classes."""
-    if destination.suffix.lower() not in (".las", ".laz"):
-        raise BadOptionError(f"the output's name must end in .las or .laz, and {destination.name!r} does not")
-    check_destination(destination, [])
     header = laspy.LasHeader(version="1.4", point_format=6)
     header.system_identifier, header.offsets, header.global_encoding.wkt = "simulated", ORIGIN, True
     las = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(scan.xyz), header=header))

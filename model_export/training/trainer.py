@@ -102,17 +102,23 @@ def _describe(corpus: Corpus, recipe: Recipe) -> Training:
 
 
 def _inherit(network: PointNest, training: Training, bundle: Bundle, recipe: Recipe) -> Training:
-    """Take the bundle's weights, and with them its credits."""
+    """Take the bundle's weights, and with them its credits and the range of scans that it knows."""
     card = bundle.card
-    if (card.network, card.classes) != (recipe.network.model_dump(mode="json"), CLASSES):
-        raise BadOptionError(f"the model {card.name!r} has another network or other classes than the preset")
+    wanted = (recipe.network.model_dump(mode="json"), recipe.preprocessing.voxel_mm, CLASSES)
+    if (card.network, card.preprocessing.voxel_mm, card.classes) != wanted:
+        raise BadOptionError(f"the model {card.name!r} has another network, voxel or set of classes than the preset")
     try:
         network.load_state_dict(load_file(bundle.folder / WEIGHTS_FILE))
     except (OSError, SafetensorError, RuntimeError) as error:
         raise ModelError(f"the {WEIGHTS_FILE} of model {card.name!r} is missing or damaged") from error
-    credits = training.credits + [credit for credit in card.training.credits if credit not in training.credits]
-    earlier_steps = card.training.earlier_steps + card.training.steps
-    return training.model_copy(update={"credits": credits, "earlier_steps": earlier_steps})
+    earlier, densities = card.training, training.densities + card.training.densities
+    inherited = {
+        "credits": training.credits + [credit for credit in earlier.credits if credit not in training.credits],
+        "earlier_steps": earlier.earlier_steps + earlier.steps,
+        "densities": (min(densities), max(densities)),
+        "unevenness": max(training.unevenness, earlier.unevenness),
+    }
+    return training.model_copy(update=inherited)
 
 
 def _optimizers(network: PointNest) -> list[torch.optim.Optimizer]:

@@ -19,6 +19,7 @@ _DESCRIPTOR = struct.Struct("<2xBB32s76xd40x32s")
 _UNDOCUMENTED, _UNSIGNED_BYTE = 0, 1
 HAS_SCALE = 8  # as options
 _TYPE_BYTES = (1, 1, 2, 2, 4, 4, 8, 8, 4, 8)  # of types 1 to 10; 11 to 30 are pairs and triples of those
+_MOST_UNDOCUMENTED = 7  # bytes; the count goes in the options, whose higher bits laspy still reads as flags
 _LONGEST = 0xFFFF  # bytes in a VLR, and in a point record
 
 
@@ -42,6 +43,8 @@ class LasRecords:
         self.preamble, self.point_size = cloud.preamble, cloud.dtype.itemsize
         if with_confidence:
             self._place_confidence()
+        elif DESCRIPTION.encode() in (self.preamble.payload(EXTRA_BYTES) or b""):
+            cloud.warnings.add("the file's confidence is an earlier run's: the confidence option renews it")
 
     def _place_confidence(self) -> None:
         cloud, vlrs = self._cloud, list(self.preamble.vlrs)
@@ -60,8 +63,10 @@ class LasRecords:
         if self._at > self.point_size:
             raise self._refusal("it describes more extra dimensions than its points hold")
         added = b"".join(
-            _DESCRIPTOR.pack(_UNDOCUMENTED, min(self.point_size - at, 255), b"undocumented_%d" % at, 0, b"")
-            for at in range(self._at, self.point_size, 255)
+            _DESCRIPTOR.pack(
+                _UNDOCUMENTED, min(self.point_size - at, _MOST_UNDOCUMENTED), b"undocumented_%d" % at, 0, b""
+            )
+            for at in range(self._at, self.point_size, _MOST_UNDOCUMENTED)
         ) + _DESCRIPTOR.pack(_UNSIGNED_BYTE, HAS_SCALE, free_name(cloud, names).encode(), SCALE, DESCRIPTION.encode())
         if max(len(described + added), self.point_size + 1) > _LONGEST:
             raise self._refusal("it has no room for another dimension")

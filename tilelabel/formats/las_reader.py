@@ -1,7 +1,7 @@
 """LAS and LAZ files, read in chunks."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -24,6 +24,7 @@ class LasCloud:
     def __init__(self, path: Path, name: str) -> None:
         self.path, self.name = path, name
         self.warnings: set[str] = set()
+        self.on_records: Callable[[int, np.ndarray], None] | None = None  # sees each chunk's number and whole records
         try:
             with path.open("rb") as stream:
                 self.preamble = layout.Preamble.read(stream)
@@ -122,7 +123,9 @@ class LasCloud:
         return xyz
 
     def chunks(self) -> Iterator[Chunk]:
-        for records in self.records(laz.LABELLING_FIELDS):
+        for number, records in enumerate(self.records(_ALL_FIELDS if self.on_records else laz.LABELLING_FIELDS)):
+            if self.on_records:
+                self.on_records(number, records)
             returns = records["bit_fields"].copy()
             if self.point_format >= FIRST_EXTENDED_FORMAT:
                 classes, withheld = records["classification"].copy(), records["classification_flags"] & 4
@@ -140,11 +143,9 @@ class LasCloud:
                 )
             yield Chunk(xyz, returns, classes, set_aside(classes, withheld))
 
-    def relabelled(
-        self, labels: np.ndarray, fields: laspy.DecompressionSelection = _ALL_FIELDS
-    ) -> Iterator[np.ndarray]:
-        """The records, with `labels` in their class bits."""
-        for span, records in zip(chunk_spans(self.point_count), self.records(fields), strict=True):
+    def relabelled(self, labels: np.ndarray) -> Iterator[np.ndarray]:
+        """The whole records, with `labels` in their class bits."""
+        for span, records in zip(chunk_spans(self.point_count), self.records(), strict=True):
             if self.point_format >= FIRST_EXTENDED_FORMAT:
                 records["classification"] = labels[span]
             else:

@@ -8,7 +8,7 @@ from tilelabel.formats import las_layout as layout
 from tilelabel.formats.cloud import Advance, Verdicts
 from tilelabel.formats.confidence import LasRecords
 from tilelabel.formats.las_reader import LasCloud
-from tilelabel.formats.laz_layers import replace_class_layers
+from tilelabel.formats.laz_layers import ClassLayers
 
 
 class LasWriter:
@@ -17,7 +17,8 @@ class LasWriter:
     def __init__(self, cloud: LasCloud, target: LasRecords, compressed: bool) -> None:
         self._cloud, self._target, self._compressed = cloud, target, compressed
         stays_laz = compressed and cloud.format == "laz"
-        self._keeps_layers = stays_laz and cloud.laz_stream.has_plain_layers and not target.with_confidence
+        keeps_layers = stays_laz and cloud.laz_stream.has_plain_layers and not target.with_confidence
+        self._layers = ClassLayers(cloud) if keeps_layers else None
         self._octree = copc.CopcIndex(cloud, target.point_size) if compressed and copc.is_copc(cloud) else None
         self._encoder = laz.Encoder(cloud.point_format, target.point_size)
         self._dropped = set()
@@ -30,8 +31,8 @@ class LasWriter:
         preamble = self._target.preamble.with_vlrs(self._vlrs(), self._compressed)
         out.write(bytes(preamble))
         records = self._target.chunks(verdicts, advance)
-        if self._keeps_layers:
-            replace_class_layers(self._cloud, out, verdicts.classes, advance)
+        if self._layers:
+            self._layers.write(out, verdicts.classes, advance)
         elif self._octree:
             self._octree.write_points(out, records)
         elif self._compressed:
@@ -49,7 +50,7 @@ class LasWriter:
         vlrs = [vlr for vlr in self._target.preamble.vlrs if vlr.key not in self._dropped]
         if octree := self._octree:
             return [vlr.with_payload(octree.description) if vlr.key == layout.LASZIP_RECORD else vlr for vlr in vlrs]
-        if self._keeps_layers or (self._cloud.format == "las" and not self._compressed):
+        if self._layers or (self._cloud.format == "las" and not self._compressed):
             return vlrs
         vlrs = [vlr for vlr in vlrs if vlr.key != layout.LASZIP_RECORD]
         return [*vlrs, layout.Vlr.create(layout.LASZIP_RECORD, self._encoder.description)] if self._compressed else vlrs
