@@ -44,13 +44,13 @@ def same_weights(first, second):
     return all(torch.equal(a, b) for a, b in pairs)
 
 
-def test_train_export_and_label_from_the_command_line(manifest, village, tmp_path):
+def test_train_export_and_label_from_the_command_line(manifest, tmp_path):
     (tmp_path / "recipe.json").write_text(small_recipe(1).model_dump_json())
     trained = run_cli("train", manifest, tmp_path / "run", "--preset", tmp_path / "recipe.json", "--steps", 300)
     assert "step 300 of 300" in trained.stderr
     assert run_cli("export", tmp_path / "run", tmp_path / "mine").returncode == 0
     report = tilelabel.label(
-        village, tmp_path / "out.las", model=tmp_path / "mine", evaluate=True, merge_vegetation=True
+        tmp_path / "train/a.laz", tmp_path / "out.las", model=tmp_path / "mine", evaluate=True, merge_vegetation=True
     )
     assert report.model == "mine"
     assert min(row.iou for row in report.evaluation.classes if row.code in (2, 5, 6)) > 0.7

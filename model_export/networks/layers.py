@@ -14,7 +14,7 @@ class Unit(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.linear = nn.Linear(inputs, outputs, bias=False)
-        self.norm: nn.Module = nn.BatchNorm1d(outputs, momentum=0.01)  # a few crops are a poor sample of all land
+        self.norm: nn.Module = nn.BatchNorm1d(outputs)
 
     def forward(self, features: Tensor) -> Tensor:
         return nn.functional.leaky_relu(self.norm(self.linear(features)), LEAK, inplace=True)

@@ -70,6 +70,7 @@ def train(
         torch.manual_seed(recipe.seed * recipe.steps + step)  # a resumed run draws the same dropout
         for norm in norms:
             norm.train(step < FROZEN_FROM * recipe.steps)
+            norm.momentum = max(4 / (step + 4), 0.01)  # a few crops are a poor sample of all land
         batch, allowed = training_batch(corpus, recipe, step, device)
         with torch.autocast(device, torch.bfloat16, enabled=is_bfloat16_fast):
             logits = batch.logits(network)
