@@ -37,7 +37,7 @@ def export_bundle(checkpoint: Checkpoint, folder: Path, description: str = "") -
     """Write a bundle named after `folder`. An older bundle there is replaced only once the new one is complete."""
     recipe = checkpoint.recipe
     network = PointNest(recipe.network, recipe.preprocessing, len(CLASSES))
-    network.load_state_dict(checkpoint.weights)
+    network.load_state_dict(checkpoint.average or checkpoint.weights)
     card = ModelCard(
         name=folder.resolve().name,
         description=description,

@@ -36,6 +36,16 @@ class Recipe(BaseModel):
     pasted: float = Field(0, ge=0, le=1, description="The share that receive patches of another, real tile.")
     bent: float = Field(0, ge=0, le=1, description="The share of real crops that are laid over hills.")
     closed_crowns: float = Field(0, ge=0, le=1, description="The share of real crops whose crowns are made opaque.")
+    landscapes: dict[str, PositiveFloat] = Field(
+        {"village": 5, "city": 4, "industry": 3, "hill-town": 4, "polder": 1.5, "hills": 4, "alpine": 1.5},
+        min_length=1,
+        description="The weight of each among the simulated scenes.",
+    )
+    averaged_from: float = Field(1, ge=0, le=1, description="The result is the mean of the weights from this share on.")
+    hedges: float = Field(0, ge=0, le=1, description="The share of real crops that gain made-up hedges.")
+    frozen_from: float = Field(
+        0.6, ge=0, le=1, description="From this share of the run, batch norms work as in serving."
+    )
 
     @model_validator(mode="after")
     def _one_width_per_level(self) -> Self:
@@ -89,6 +99,19 @@ PRESETS = {
         crop_columns=20_000,
     ),
 }
+# The second stage of the shipped model. It starts from the first one's weights.
+PRESETS["airborne-finish"] = PRESETS["airborne"].model_copy(
+    update={
+        "steps": 2500,
+        "seed": 1,
+        "learning_rate": 0.001,
+        "landscapes": PRESETS["airborne"].landscapes | {"suburb": 8.0},
+        "closed_crowns": 0.35,
+        "hedges": 0.4,
+        "frozen_from": 0.0,
+        "averaged_from": 0.2,
+    }
+)
 
 
 def find_recipe(name_or_file: str) -> Recipe:

@@ -27,6 +27,16 @@ def test_pasted_plants_stand_on_the_hosts_ground_and_spare_its_buildings():
     assert (mixed.allowed == BUILDING).sum() == (host.allowed == BUILDING).sum()
 
 
+def test_hedges_stand_on_open_ground_only():
+    points = lawn(rng := np.random.default_rng(0))
+    points.allowed[points.xyz[:, 1] < 0] = BUILDING
+    augmentation.plant_hedges(points, rng)
+    is_hedge = points.allowed == VEGETATION
+    assert 1 < np.median(points.xyz[is_hedge, 2]) < 4.5
+    assert (points.xyz[is_hedge, 1] >= 0).all()
+    assert not points.xyz[~is_hedge, 2].any()
+
+
 def test_hills_follow_the_real_terrain_without_breaks():
     ramp = np.add.outer(np.arange(20.0) * 5, np.zeros(20))
     xy = np.column_stack([np.arange(-500.0, 500), np.zeros(1000)])

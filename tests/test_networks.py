@@ -47,7 +47,7 @@ def test_the_paper_preset_exports_and_agrees_with_torch(tmp_path, bundle):
     network = PointNest(recipe.network, recipe.preprocessing, len(bundle.card.classes))
     for _ in range(3):  # moves the batch norms off their neutral start
         join([block_of(20_000, recipe.preprocessing)], [np.arange(20_000)]).logits(network)
-    exported = export_bundle(Checkpoint(recipe, bundle.card.training, network.state_dict(), []), tmp_path / "paper")
+    exported = export_bundle(Checkpoint(recipe, bundle.card.training, network.state_dict(), [], {}), tmp_path / "paper")
     assert exported.card.parameters == pytest.approx(6.16e6, rel=0.02)
     assert max(disagreement(exported, count) for count in (1, 2, 17, 5000)) < 1e-5
 

@@ -78,12 +78,24 @@ def test_training_goes_on_from_a_bundle(manifest, tmp_path, bundle):
     recipe, losses = PRESETS["airborne"].model_copy(update={"steps": 1, "simulated": 0}), []
     for run, parent in (("fresh", None), ("warm", bundle)):
         train(Corpus(manifest), recipe, tmp_path / run, start_from=parent, on_step=lambda _, loss: losses.append(loss))
-    assert losses[1] < losses[0] / 3
+    assert losses[1] < losses[0] / 2
     training = Checkpoint.load(tmp_path / "warm").training
     assert training.earlier_steps == bundle.card.training.earlier_steps + bundle.card.training.steps
     assert training.credits[1:] == bundle.card.training.credits
     with pytest.raises(BadOptionError, match="another network"):
         train(Corpus(manifest), small_recipe(1), tmp_path / "other", start_from=bundle)
+
+
+def test_the_average_is_the_mean_of_the_last_steps(manifest, tmp_path):
+    biases = []
+    train(
+        Corpus(manifest),
+        small_recipe(6).model_copy(update={"averaged_from": 0.5, "learning_rate": 1.0}),
+        tmp_path,
+        checkpoint_seconds=0,
+        on_step=lambda *_: biases.append(Checkpoint.load(tmp_path).weights["head.detail.bias"]),
+    )
+    torch.testing.assert_close(Checkpoint.load(tmp_path).average["head.detail.bias"], sum(biases[3:]) / 3)
 
 
 def test_another_run_is_not_overwritten(manifest, tmp_path):

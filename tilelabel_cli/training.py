@@ -14,7 +14,7 @@ LOG_EVERY = 250  # steps
 def train(
     corpus: Annotated[Path, Argument(metavar="CORPUS", help="A corpus.json. Only its train/ files are read.")],
     run: Annotated[Path, Argument(metavar="RUN", help="The run's folder. Repeat the command to resume.")],
-    preset: Annotated[str, Option(metavar="airborne|paper|FILE", help="A preset, or a recipe as JSON.")] = "airborne",
+    preset: Annotated[str, Option(metavar="NAME|FILE", help="A preset, or a recipe as JSON.")] = "airborne",
     steps: Annotated[int | None, Option(min=1, help="Overrides the preset's.")] = None,
     seed: Annotated[int | None, Option(min=0, max=2**32, help="Overrides the preset's.")] = None,
     learning_rate: Annotated[float | None, Option(min=1e-6, max=1, help="Overrides the preset's.")] = None,
@@ -67,7 +67,9 @@ def simulate(
     size: Annotated[float, Option(help="The tile's side in metres.")] = 100,
     density: Annotated[float, Option(help="Pulses per m².")] = 10,
     seed: Annotated[int, Option(min=0)] = 0,
-    landscape: Annotated[str, Option(help="village, city, industry, hill-town, polder, hills or alpine.")] = "village",
+    landscape: Annotated[
+        str, Option(help="village, suburb, city, industry, hill-town, polder, hills or alpine.")
+    ] = "village",
 ) -> None:
     """Write a simulated airborne scan, with its true classes."""
     from model_export import simulation as simulator

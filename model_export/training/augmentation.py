@@ -13,6 +13,7 @@ from tilelabel.geometry.voxels import MM_PER_METRE
 
 SINGLE_RETURN = 0x11
 PATCHES = 4
+HEDGES = 5
 
 
 def vary_returns(points: Points, rng: np.random.Generator) -> Points:
@@ -54,6 +55,25 @@ def close_crowns(points: Points, rng: np.random.Generator) -> Points:
     hidden[-1] = False
     points.returns[rng.random(len(plant)) < rng.uniform(0.7, 1.3)] = SINGLE_RETURN
     return points[np.flatnonzero(~hidden)]
+
+
+def plant_hedges(points: Points, rng: np.random.Generator) -> Points:
+    """Lift bands of open ground into opaque, clipped hedges, in the scan pattern and among the houses of a real tile."""
+    is_ground = points.allowed == CLASS_BIT["ground"]
+    ground = np.flatnonzero(is_ground)
+    for x, y in points.xyz[rng.choice(ground, min(HEDGES, len(ground))), :2]:
+        heading, half_width, height = rng.uniform(0, np.pi), rng.uniform(0.6, 2.3), rng.uniform(1.2, 4.5)
+        offsets = (points.xyz[ground, 0] - x + 1j * (points.xyz[ground, 1] - y)) * np.exp(1j * heading)
+        along, across = offsets.real, offsets.imag
+        waves = np.sin(along / rng.uniform(0.5, 2.5) + x) * np.cos(across / rng.uniform(0.5, 2) + y)
+        inside = np.minimum(half_width + 0.25 * waves - np.abs(across), rng.uniform(2, 15) - np.abs(along))
+        lifted = (inside > 0) & is_ground[ground]
+        shoulder = rng.uniform(0.1, 0.5) * height * np.exp(-inside[lifted] / rng.uniform(0.1, 0.8))
+        leaves = rng.uniform(0.05, 0.35) * waves[lifted] - rng.exponential(rng.uniform(0.03, 0.15), lifted.sum())
+        hedge = ground[lifted]
+        points.xyz[hedge, 2] += height - shoulder + leaves
+        points.allowed[hedge], is_ground[hedge] = CLASS_BIT["vegetation"], False
+    return points
 
 
 def random_turn(rng: np.random.Generator) -> np.ndarray:

@@ -19,6 +19,7 @@ class Checkpoint:
     training: Training  # its `steps` counts the steps done
     weights: dict[str, torch.Tensor]
     optimizers: list[dict[str, Any]]
+    average: dict[str, torch.Tensor]  # of the weights; empty until the recipe starts one
 
     def save(self, run: Path) -> None:
         state = vars(self) | {"recipe": self.recipe.model_dump(), "training": self.training.model_dump()}
@@ -32,6 +33,6 @@ class Checkpoint:
             raise ModelError(f"{run} holds no {FILE_NAME}")
         try:
             state = torch.load(run / FILE_NAME, map_location="cpu", weights_only=True)
-            return cls(Recipe(**state["recipe"]), Training(**state["training"]), state["weights"], state["optimizers"])
+            return cls(**state | {"recipe": Recipe(**state["recipe"]), "training": Training(**state["training"])})
         except Exception as error:  # torch raises many kinds for a damaged file
             raise ModelError(f"{run / FILE_NAME} is damaged, or is not a checkpoint of `tilelabel train`") from error

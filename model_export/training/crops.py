@@ -18,7 +18,7 @@ WIDEST = 160  # voxels across a crop
 def random_crop(
     corpus: Corpus, recipe: Recipe, step: int, is_simulated: bool, rng: np.random.Generator
 ) -> tuple[Points, Surroundings]:
-    tile, anchor = pick_simulated(recipe.seed, step, rng) if is_simulated else corpus.pick(rng)
+    tile, anchor = pick_simulated(recipe, step, rng) if is_simulated else corpus.pick(rng)
     density = tile.density
     if density > SPARSEST and rng.random() < (0.2 if is_simulated else 0.6):
         density *= (SPARSEST / density) ** (rng.random() ** 1.5)
@@ -33,6 +33,8 @@ def random_crop(
         donor, donor_anchor = corpus.pick(rng)
         if donor.density > density / 2:
             points = augmentation.paste(points, _cut(donor, donor_anchor, density, reach, rng), rng)
+    if not is_simulated and recipe.hedges and rng.random() < recipe.hedges:
+        points = augmentation.plant_hedges(points, rng)
     if not is_simulated and rng.random() < recipe.closed_crowns:
         points = augmentation.close_crowns(points, rng)
     else:

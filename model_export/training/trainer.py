@@ -24,7 +24,6 @@ from tilelabel.bundle import WEIGHTS_FILE, Bundle
 from tilelabel.errors import BadOptionError, DeviceError, ModelError
 
 WEIGHT_DECAY = 0.03
-FROZEN_FROM = 0.6  # of the run: batch norms then use their running statistics, as they will in serving
 
 
 def set_up_torch(device: Device, threads: int) -> str:
@@ -53,6 +52,7 @@ def train(
     training = _describe(corpus, recipe)
     if start_from:
         training = _inherit(network, training, start_from, recipe)
+    average: dict[str, torch.Tensor] = {}
     run.mkdir(parents=True, exist_ok=True)
     if (run / FILE_NAME).exists():
         saved = Checkpoint.load(run)
@@ -60,6 +60,7 @@ def train(
         if saved.recipe != recipe or saved.training != training:
             raise BadOptionError(f"{run} holds a run with other settings or data: repeat those, or use a new folder")
         network.load_state_dict(saved.weights)
+        average = saved.average
         for optimizer, state in zip(optimizers, saved.optimizers, strict=True):
             optimizer.load_state_dict(state)
 
@@ -69,7 +70,7 @@ def train(
     for step in range(training.steps, recipe.steps):
         torch.manual_seed(recipe.seed * recipe.steps + step)  # a resumed run draws the same dropout
         for norm in norms:
-            norm.train(step < FROZEN_FROM * recipe.steps)
+            norm.train(step < recipe.frozen_from * recipe.steps)
             norm.momentum = max(4 / (step + 4), 0.01)  # a few crops are a poor sample of all land
         batch, allowed = training_batch(corpus, recipe, step, device)
         with torch.autocast(device, torch.bfloat16, enabled=is_bfloat16_fast):
@@ -82,8 +83,13 @@ def train(
             optimizer.param_groups[0]["lr"] = recipe.learning_rate * _schedule(step, recipe.steps)
             optimizer.step()
         training.steps = step + 1
+        if (count := training.steps - int(recipe.averaged_from * recipe.steps)) > 0:
+            for name, values in network.state_dict().items():
+                latest = values.to("cpu", torch.float32, copy=True)
+                average[name] = average.get(name, latest).lerp(latest, 1 / count)
         if training.steps == recipe.steps or time.monotonic() - saved_at >= checkpoint_seconds:
-            Checkpoint(recipe, training, network.state_dict(), [each.state_dict() for each in optimizers]).save(run)
+            states = [optimizer.state_dict() for optimizer in optimizers]
+            Checkpoint(recipe, training, network.state_dict(), states, average).save(run)
             saved_at = time.monotonic()
         on_step(training.steps, loss.item())
 
