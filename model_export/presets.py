@@ -104,10 +104,10 @@ PRESETS["airborne-finish"] = PRESETS["airborne"].model_copy(
     update={
         "steps": 2500,
         "seed": 1,
-        "learning_rate": 0.001,
-        "landscapes": PRESETS["airborne"].landscapes | {"suburb": 8.0},
-        "closed_crowns": 0.35,
-        "hedges": 0.4,
+        "learning_rate": 0.0007,
+        "landscapes": PRESETS["airborne"].landscapes | {"hill-town": 9.0, "alpine": 2.0},
+        "closed_crowns": 0.5,
+        "hedges": 0.7,
         "frozen_from": 0.0,
         "averaged_from": 0.2,
     }

@@ -68,7 +68,7 @@ def simulate(
     density: Annotated[float, Option(help="Pulses per m².")] = 10,
     seed: Annotated[int, Option(min=0)] = 0,
     landscape: Annotated[
-        str, Option(help="village, suburb, city, industry, hill-town, polder, hills or alpine.")
+        str, Option(help="village, city, industry, hill-town, polder, hills or alpine.")
     ] = "village",
 ) -> None:
     """Write a simulated airborne scan, with its true classes."""

@@ -23,14 +23,12 @@ class Landscape:
     highway: float = 0.3
     cliffs: float = 0
     pylons: float = 0.15
-    closure: tuple[float, float] = (0, 1)  # of its foliage
 
 
 LANDSCAPES = {
     "village": Landscape(
         (0.01, 0.15), (70, 150), {"houses": 7, "fields": 1, "wood": 1, "orchard": 0.5, "park": 1}, 0.9
     ),
-    "suburb": Landscape((0.01, 0.25), (70, 150), {"houses": 1}, 0.9, lake=0, river=0, pylons=0, closure=(0.9, 1.3)),
     "city": Landscape(
         (0.003, 0.12),
         (70, 200),
@@ -111,7 +109,7 @@ def build_scene(landscape: Landscape, size: float, rng: np.random.Generator) -> 
     for block, use in zip(blocks, uses, strict=True):
         if use.build:
             use.build(scene, block)
-    _dress(scene, blocks, uses, scene.between(*landscape.closure))
+    _dress(scene, blocks, uses)
     return scene
 
 
@@ -132,8 +130,8 @@ def _divide(scene: Scene, plot: Plot, longest: float, streets: float) -> list[Pl
     return blocks
 
 
-def _dress(scene: Scene, blocks: list[Plot], uses: list[LandUse], closure: float) -> None:
-    hedges, lushness = scene.between(0.1, 0.8), scene.between(0.15, 1)
+def _dress(scene: Scene, blocks: list[Plot], uses: list[LandUse]) -> None:
+    closure, hedges, lushness = scene.between(0, 1), scene.between(0.1, 0.8), scene.between(0.15, 1)
     patches = 0.7 * scene.noise(25) + 0.7 * scene.noise(max(4, 3 * scene.cell))
     for block, use in zip(blocks, uses, strict=True):
         _plant(scene, block, use, plants.Flora.random(scene, closure), lushness, patches)

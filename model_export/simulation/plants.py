@@ -17,18 +17,18 @@ class Flora:
 
     height: float
     conifers: float  # their share
-    closure: float  # 0 for bare twigs, 1 for leaves that few pulses get through, more for evergreens as solid as a roof
+    closure: float  # 0 for bare twigs, 1 for leaves that no pulse gets through
 
     @classmethod
     def random(cls, scene: Scene, closure: float) -> "Flora":
         conifers = float(np.clip(scene.between(-0.7, 1.2), 0, 1))
-        return cls(scene.scale(6, 32), conifers, float(np.clip(closure + scene.between(-0.2, 0.2), 0, max(closure, 1))))
+        return cls(scene.scale(6, 32), conifers, float(np.clip(closure + scene.between(-0.2, 0.2), 0, 1)))
 
 
 def _foliage(scene: Scene, closure: float, radius: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The extinction, opacity and tufts of each plant, as columns like `radius`."""
-    own = np.clip(closure + scene.rng.normal(0, 0.17, radius.shape), 0, max(closure, 1.1))
-    return 0.09 * 45**own, 0.2 + 0.9 * own**2, np.sqrt(radius) * np.abs(1.2 - own) * scene.rng.random(radius.shape)
+    own = np.clip(closure + scene.rng.normal(0, 0.17, radius.shape), 0, 1.1)
+    return 0.09 * 45**own, 0.2 + 0.9 * own**2, np.sqrt(radius) * (1.2 - own) * scene.rng.random(radius.shape)
 
 
 def add_trees(scene: Scene, x: np.ndarray, y: np.ndarray, flora: Flora) -> None:
@@ -43,7 +43,7 @@ def add_trees(scene: Scene, x: np.ndarray, y: np.ndarray, flora: Flora) -> None:
 def add_shrubs(scene: Scene, x: np.ndarray, y: np.ndarray, height: float, closure: float) -> None:
     heights = height * np.exp(scene.rng.normal(0, 0.4, len(x)))
     shrubs = np.array([x, y, scene.sample(scene.ground, x, y), heights])[..., None]
-    _add_broadleaves(scene, shrubs, min(closure + 0.25, max(closure, 1)), scene.between(0.5, 1), 1.2, branches=3)
+    _add_broadleaves(scene, shrubs, min(closure + 0.25, 1), scene.between(0.5, 1), 1.2, branches=3)
 
 
 def _add_broadleaves(
@@ -81,12 +81,14 @@ def add_hedge(scene: Scene, line: Plot, closure: float) -> None:
         x, y = line.at(np.arange(-line.half_length, line.half_length, 0.7 * height), 0)
         add_shrubs(scene, x, y, height, closure)
         return
-    bulk = 1 + 4 * max(closure - 1, 0)  # old evergreen hedges are wide, even and opaque
-    half_width = bulk * scene.between(0.3, 0.5 + 0.3 * height)
-    extinction, opacity = bulk * scene.scale(2, 10), bulk * scene.between(0.6, 1.4)
+    half_width, extinction, opacity = (
+        scene.between(0.3, 0.5 + 0.3 * height),
+        scene.scale(2, 10),
+        scene.between(0.6, 1.4),
+    )
     for plot in line.part(0, 0, line.half_length, half_width).divided(3):
         if scene.is_open(plot):
-            ground, top = scene.height(plot.x, plot.y), height * scene.between(1 - 0.15 / bulk**2, 1) - 0.25
+            ground, top = scene.height(plot.x, plot.y), height * scene.between(0.85, 1) - 0.25
             body = Solid(*plot.grown(scene.between(0, 0.15)), ground, ground + top, asprs.HIGH_VEGETATION, 1, rise=0.25)
             slope = scene.slope_along(plot)
             scene.solids.append(body._replace(tilt_along=slope, extinction=extinction, opacity=opacity, roughness=0.05))

@@ -58,7 +58,7 @@ def close_crowns(points: Points, rng: np.random.Generator) -> Points:
 
 
 def plant_hedges(points: Points, rng: np.random.Generator) -> Points:
-    """Lift bands of open ground into opaque, clipped hedges, in the scan pattern and among the houses of a real tile."""
+    """Lift bands of open ground into opaque, clipped hedges, which keep the real tile's scan pattern."""
     is_ground = points.allowed == CLASS_BIT["ground"]
     ground = np.flatnonzero(is_ground)
     for x, y in points.xyz[rng.choice(ground, min(HEDGES, len(ground))), :2]:
