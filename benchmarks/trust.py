@@ -36,8 +36,9 @@ def judge(las: laspy.LasData, entry: dict, scheme: dict[str, list[str]], model: 
         blank.write(Path(folder, "in.las"))
         tilelabel.label(Path(folder, "in.las"), Path(folder, "out.las"), model=model, confidence=True)
         out = laspy.read(Path(folder, "out.las"))
-    codes = np.array(out.classification)
-    verdicts = np.rec.fromarrays([codes, allowed[reference, codes], out.confidence, las.xyz], VERDICT)
+    # The last dimension, since some tiles have a `confidence` of their producer's.
+    codes, confidence = np.array(out.classification), out[list(out.point_format.dimension_names)[-1]]
+    verdicts = np.rec.fromarrays([codes, allowed[reference, codes], confidence, las.xyz], VERDICT)
     return verdicts[allowed.any(1)[reference]]
 
 

@@ -54,10 +54,11 @@ class Service:
         self.process, self.http, self.data_dir = process, http, data_dir
 
     def post(self, path, reference=None, name=None, **options):
-        files = {"file": (name or path.name, path.read_bytes())}
-        if reference:
-            files["reference"] = (reference.name, reference.read_bytes())
-        return self.http.post("/v1/jobs", files=files, data=options)
+        with path.open("rb") as upload:
+            files = {"file": (name or path.name, upload)}
+            if reference:
+                files["reference"] = (reference.name, reference.read_bytes())
+            return self.http.post("/v1/jobs", files=files, data=options)
 
     def submit(self, path, **options):
         response = self.post(path, **options)
@@ -71,7 +72,8 @@ class Service:
         job = self.submit(path, **options)
         state = self.wait(job)
         assert state["status"] == "successful", state
-        destination.write_bytes(self.http.get(f"{job}/result").content)
+        with self.http.stream("GET", f"{job}/result") as response, destination.open("wb") as out:
+            out.writelines(response.iter_raw())
         return job
 
 

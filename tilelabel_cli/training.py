@@ -67,9 +67,7 @@ def simulate(
     size: Annotated[float, Option(help="The tile's side in metres.")] = 100,
     density: Annotated[float, Option(help="Pulses per m².")] = 10,
     seed: Annotated[int, Option(min=0)] = 0,
-    landscape: Annotated[
-        str, Option(help="village, city, industry, hill-town, polder, hills or alpine.")
-    ] = "village",
+    landscape: Annotated[str, Option(help="village, city, industry, hill-town, polder, hills or alpine.")] = "village",
 ) -> None:
     """Write a simulated airborne scan, with its true classes."""
     from model_export import simulation as simulator
