@@ -72,7 +72,7 @@ def main(manifest: Path) -> None:
         "Hillside gardens, 0.9 points/m² (ISPRS 11)": view("isprs_11", 700),
         "Terraces between buildings, 0.8 points/m² (ISPRS 23)": view("isprs_23", 700),
         "A town at 0.3 points/m²": view("france_sparse_town", 700, side=250),
-        "A lake shore": view("mountain_lake", 700),
+        "Hedges and crowns, 13 points/m²": view("france_suburb", 700),
     }
     save("errors.jpg", errors, [2, 3, 4, 5, 6, 9, 1, 17], 10)
     scans = {name: simulate(220, 6, 1, name) for name in ("city", "hill-town", "industry", "polder")}
