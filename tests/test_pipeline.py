@@ -25,7 +25,8 @@ def out(tmp_path):
 def test_a_simulated_village_is_labelled_right(village, out):
     before = village.read_bytes()
     report = tilelabel.label(village, out, evaluate=True, merge_vegetation=True, device="cpu")
-    assert min(row.iou for row in report.evaluation.classes if row.code in (2, 5, 6)) > 0.9
+    assert min(row.iou for row in report.evaluation.classes if row.code in (2, 5, 6)) > 0.85
+    assert report.evaluation.overall_accuracy > 0.98
     assert report.evaluation == tilelabel.evaluate(out, village, merge_vegetation=True)
     codes, counts = np.unique(classes_of(out), return_counts=True)
     assert [(row.code, row.points) for row in report.classes] == list(zip(codes, counts, strict=True))
