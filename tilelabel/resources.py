@@ -1,4 +1,4 @@
-"""What a run may use of its machine. None of it changes a label."""
+"""What a run may use of its machine. Neither threads nor memory change a label."""
 
 import os
 from typing import Annotated, Literal

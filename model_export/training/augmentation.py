@@ -57,7 +57,7 @@ def close_crowns(points: Points, rng: np.random.Generator) -> Points:
     return points[np.flatnonzero(~hidden)]
 
 
-def plant_hedges(points: Points, rng: np.random.Generator) -> Points:
+def plant_hedges(points: Points, rng: np.random.Generator) -> None:
     """Lift bands of open ground into opaque, clipped hedges, which keep the real tile's scan pattern."""
     is_ground = points.allowed == CLASS_BIT["ground"]
     ground = np.flatnonzero(is_ground)
@@ -73,7 +73,6 @@ def plant_hedges(points: Points, rng: np.random.Generator) -> Points:
         hedge = ground[lifted]
         points.xyz[hedge, 2] += height - shoulder + leaves
         points.allowed[hedge], is_ground[hedge] = CLASS_BIT["vegetation"], False
-    return points
 
 
 def random_turn(rng: np.random.Generator) -> np.ndarray:

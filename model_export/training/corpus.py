@@ -52,7 +52,7 @@ class Corpus:
         if not self._groups:
             raise BadFileError(f"{manifest_path} lists no file under train/ with a code that its scheme knows")
         self._weights = _balance(self._groups)
-        terrains = [tile.terrain for tile in self.tiles if tile.extent.min() > SMALLEST_HILL]
+        terrains = [tile.terrain() for tile in self.tiles if tile.extent.min() > SMALLEST_HILL]
         self.hills = [terrain for terrain in terrains if np.ptp(terrain) > 10]
 
     def pick(self, rng: np.random.Generator) -> tuple[Tile, int]:

@@ -33,8 +33,9 @@ def random_crop(
         donor, donor_anchor = corpus.pick(rng)
         if donor.density > density / 2:
             points = augmentation.paste(points, _cut(donor, donor_anchor, density, reach, rng), rng)
+    # No draw without hedges: one would change every later crop of the shipped model's first stage.
     if not is_simulated and recipe.hedges and rng.random() < recipe.hedges:
-        points = augmentation.plant_hedges(points, rng)
+        augmentation.plant_hedges(points, rng)
     if not is_simulated and rng.random() < recipe.closed_crowns:
         points = augmentation.close_crowns(points, rng)
     else:

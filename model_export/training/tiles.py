@@ -1,7 +1,6 @@
 """A labelled tile in memory, each point with the set of classes that it may be."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -84,7 +83,6 @@ class Tile:
         xyz = self.points[self.around(x, y, settings.block_size / 2)].millimetres()
         return Coverage.of(voxelize(xyz, *settings.voxel_mm), len(xyz))
 
-    @cached_property
     def terrain(self) -> np.ndarray:
         """Ground heights in metres, every TERRAIN_CELL."""
         ground = self.points[np.flatnonzero(self.points.allowed == CLASS_BIT["ground"])]
