@@ -1,8 +1,13 @@
 """The card that describes a model bundle."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, model_validator
+
+from api_schemas.options import Attribute
+
+ATTRIBUTE_FIELDS: dict[Attribute, tuple[str, ...]] = {"colour": ("red", "green", "blue"), "intensity": ("intensity",)}
+HIGHEST_SOURCE_CODE = 65535
 
 
 class Preprocessing(BaseModel):
@@ -12,11 +17,24 @@ class Preprocessing(BaseModel):
 
     voxel_width: float = Field(ge=0.01)
     voxel_height: float = Field(ge=0.01)
-    levels: int = Field(ge=2, le=8, description="Pyramid levels. Voxels double in size at each.")
+    levels: int = Field(ge=2, le=8, description="Pyramid levels.")
+    pyramid: Literal["voxel", "random", "radius"] = Field(
+        "voxel",
+        description="Each level doubles the voxels, or keeps a random quarter of them as PointNest's paper does, "
+        "or doubles them and pools within a radius as Pyramid Point does.",
+    )
     neighbours: int = Field(ge=4, le=64, description="Nearest neighbours of a voxel, itself included.")
     block_size: PositiveFloat = Field(description="Spacing of the world-anchored grid of blocks.")
     halo: PositiveFloat = Field(description="How far past its edges a block sees.")
     blend: PositiveFloat = Field(description="How far past its edges a block votes.")
+    crop_voxels: int = Field(40_960, ge=256, description="A crop of potential voting holds this many nearest voxels.")
+    crop_radius: PositiveFloat | None = Field(None, description="If set, such a crop is a sphere instead.")
+    attributes: tuple[Attribute, ...] = Field((), description="What the model reads besides coordinates and returns.")
+    intensity_range: tuple[float, float] = Field((0, 65535), description="Intensities beyond it are clipped.")
+
+    @property
+    def channels(self) -> int:
+        return sum(len(ATTRIBUTE_FIELDS[name]) for name in set(self.attributes))
 
     @property
     def voxel_mm(self) -> tuple[int, int]:
@@ -27,6 +45,10 @@ class Preprocessing(BaseModel):
     def _margins_fit(self) -> Self:
         if not self.blend <= self.halo < self.block_size / 2:
             raise ValueError("blend must not exceed halo, and halo must be under half of block_size")
+        if self.block_size > 1000 * self.voxel_width:
+            raise ValueError("block_size must not exceed 1,000 times voxel_width")
+        if self.crop_radius and self.crop_radius < 8 * self.voxel_width:
+            raise ValueError("crop_radius must be at least 8 times voxel_width")
         return self
 
 
@@ -34,7 +56,11 @@ class ModelClass(BaseModel):
     """One output of a network."""
 
     name: str
-    code: int = Field(ge=0, le=255, description="ASPRS code. By height, 5 becomes 3, 4 or 5, and 7 becomes 7 or 18.")
+    code: int = Field(ge=0, le=255, description="What is written for the class.")
+    by_height: bool = Field(False, description="Whether height turns code 5 into 3, 4 or 5, or code 7 into 7 or 18.")
+    source_codes: list[Annotated[int, Field(ge=0, le=HIGHEST_SOURCE_CODE)]] = Field(
+        [], description="What stood for the class in the training files. References are read with these."
+    )
 
 
 class Credit(BaseModel):
@@ -64,7 +90,7 @@ class ModelCard(BaseModel):
     format_version: Literal[1] = 1
     name: str
     description: str = ""
-    architecture: Literal["pointnest"]
+    architecture: Literal["pointnest", "pyramid-point"]
     network: dict[str, JsonValue] = Field(description="The architecture's settings.")
     parameters: int
     classes: list[ModelClass] = Field(min_length=2)

@@ -9,6 +9,8 @@ DEFAULT_MODEL = "pointnest-airborne"
 FileFormat = Literal["las", "laz", "ply"]
 LengthUnit = Literal["m", "ft", "us-ft"]
 Device = Literal["auto", "cpu", "cuda"]
+Voting = Literal["blocks", "potential"]
+Attribute = Literal["colour", "intensity"]
 FILE_FORMATS: tuple[FileFormat, ...] = get_args(FileFormat)
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
@@ -19,8 +21,11 @@ class LabelOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    model: str = Field(DEFAULT_MODEL, description="The model's name.")
+    model: str = Field(DEFAULT_MODEL, description="A model's name, or several with commas for an ensemble.")
     votes: int = Field(1, ge=1, le=32, description="Passes over each block, each turned differently.")
+    voting: Annotated[Voting, AnyCase] = Field(
+        "blocks", description="`potential` crops as the papers do, until every potential exceeds votes - 0.5."
+    )
     device: Annotated[Device, AnyCase] = Field("auto", description="`auto` takes CUDA when it works.")
     units: Annotated[LengthUnit | None, AnyCase] = Field(None, description="Overrides the file's unit of X and Y.")
     z_units: Annotated[LengthUnit | None, AnyCase] = Field(None, description="Overrides the file's unit of Z.")

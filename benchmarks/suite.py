@@ -11,6 +11,8 @@ import numpy as np
 
 from tests.clouds import write_ply, xyz_columns
 
+CORRIDOR_WIDTH = 40  # metres
+
 
 class Case(NamedTuple):
     name: str
@@ -28,6 +30,7 @@ CASES = [
     Case("sparse.laz", "train/km_0292_6833.laz", 2),
     Case("dense.laz", "train/mnx_crop_2.laz", 8),
     Case("forest.laz", "train/holtalen_a.laz", 3),
+    Case("corridor.laz", "val/france_suburb.laz", 5),
     Case("huge.laz", "val/france_suburb.laz", 16),
 ]
 
@@ -47,5 +50,14 @@ def build(test_data: Path, folder: Path, names: list[str]) -> Iterator[tuple[Pat
             elif path.stem == "shuffled":
                 las = laspy.read(partial)
                 las[np.random.default_rng(0).permutation(len(las.points))].write(partial)
+            elif path.stem == "corridor":
+                _unroll(laspy.read(partial)).write(partial)
             partial.rename(path)
         yield path, case.repeats
+
+
+def _unroll(las: laspy.LasData) -> laspy.LasData:
+    """Cut a square into strips, and lay them end to end."""
+    strip, across = np.divmod(las.y - las.header.mins[1], CORRIDOR_WIDTH)
+    las.x, las.y = las.x + strip * np.ptp(las.x), las.header.mins[1] + across
+    return las[np.argsort(strip, kind="stable")]

@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from api_schemas.options import DEFAULT_MODEL
 from benchmarks.trust import judge
 from model_export.simulation import simulate
-from tilelabel.asprs import class_name
+from tilelabel.asprs import class_names
 
 COLOURS = {2: "#d9b877", 3: "#b5d66b", 4: "#6fb548", 5: "#2e7d3c", 6: "#d9503f", 9: "#3f86d9", 1: "#8d6fc0"}
 COLOURS |= {14: "#19c2c9", 15: "#1c2f8f", 17: "#e07bc4"}
@@ -49,7 +49,7 @@ def save(name: str, views: dict[str, np.ndarray], codes: list[int], height: floa
         axis.imshow(image)
         axis.set_title(title, fontsize=15)
         axis.set_axis_off()
-    handles = [Patch(color=COLOURS[code], label=f"{code} {class_name(code)}") for code in codes]
+    handles = [Patch(color=COLOURS[code], label=f"{code} {class_names()[code]}") for code in codes]
     figure.legend(handles=handles, loc="outside lower center", ncols=min(len(codes), 7), frameon=False, fontsize=13)
     figure.savefig(HERE / name, dpi=100)
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import Field, PositiveFloat, PositiveInt, RedisDsn, field_validator
+from pydantic import DirectoryPath, Field, PositiveFloat, PositiveInt, RedisDsn, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 ENVIRONMENT_PREFIX = "TILELABEL_"
@@ -13,6 +13,7 @@ class Settings(BaseSettings):
 
     data_dir: Path = Path("tilelabel-data")
     redis_url: RedisDsn | None = None
+    models_dir: DirectoryPath | None = None
     max_upload_bytes: PositiveInt = 50 << 30
     lease_seconds: PositiveFloat = Field(30, description="How long a silent worker keeps its job.")
     max_attempts: PositiveInt = Field(3, description="How many workers a job may outlive before it fails.")

@@ -13,7 +13,7 @@ from jobstore.table import JobTable
 from service.guard import LOOPBACK_NAMES, RequestGuard
 from service.job_routes import job_routes
 from service.problems import answer_with_problems, documented
-from tilelabel.bundle import built_in_bundles
+from tilelabel.bundle import Bundle, bundle_folders
 from worker.broker import create_celery
 from worker.embedded import embedded_worker
 
@@ -42,7 +42,7 @@ def create_app(settings: Settings, *, with_worker: bool, host_names: frozenset[s
     @app.get("/v1/models", tags=["models"])
     def list_models() -> list[ModelCard]:
         """The cards of the models that a job may name."""
-        return [bundle.card for bundle in built_in_bundles().values()]
+        return [Bundle.load(folder).card for folder in bundle_folders(settings.models_dir).values()]
 
     @app.get("/healthz", tags=["health"])
     async def health() -> dict[str, str]:

@@ -12,9 +12,10 @@ from api_schemas.job import JobOptions
 from jobstore.files import JobFiles
 from jobstore.settings import Settings
 from jobstore.table import JobRow, JobTable
-from tilelabel.bundle import named_bundle
+from tilelabel.bundle import find_ensemble
 from tilelabel.errors import OutputError
 from tilelabel.formats import Cloud, open_cloud
+from tilelabel.formats.cloud import require_attributes
 from tilelabel.metrics import check_point_counts
 
 MAX_NAME_LENGTH = 200
@@ -41,11 +42,13 @@ async def refuse_slips(request: Request) -> None:
 
 def submit(form: Submission, settings: Settings, table: JobTable) -> JobRow:
     options = JobOptions(**form.model_dump(exclude={"file", "reference"}))
-    options.model = named_bundle(options.model).card.name
+    cards = [bundle.card for bundle in find_ensemble(options.model, settings.models_dir, by_name_only=True)]
+    options.model = ",".join(card.name for card in cards)
     job_id = uuid.uuid4().hex
     files = JobFiles.of(settings, job_id)
     try:
         cloud = _store(form.file, files.upload)
+        require_attributes(cloud, cards[0].preprocessing.attributes)
         # A browser sends an empty, nameless file for a field that was left blank.
         reference = _store(form.reference, files.reference) if form.reference and form.reference.filename else None
         if reference:

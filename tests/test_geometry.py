@@ -1,3 +1,6 @@
+import math
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,9 +9,10 @@ from scipy import ndimage
 from scipy.spatial import distance
 
 from model_export.simulation import ORIGIN, simulate
-from tilelabel.geometry.neighbours import nearest_neighbours
+from tilelabel.geometry.neighbours import ANY_REACH, REACH, nearest_neighbours
 from tilelabel.geometry.planes import NO_POINTS, add_point, fit_plane
 from tilelabel.geometry.preprocess import preprocess
+from tilelabel.geometry.pyramid import build_pyramid
 from tilelabel.geometry.surfaces import minimum_filter
 from tilelabel.geometry.surroundings import NO_SURROUNDINGS
 from tilelabel.geometry.terrain import heights_above_ground
@@ -43,15 +47,38 @@ def test_voxels_match_numpy(seed, count):
 def test_neighbours_match_brute_force(seed, extent, count):
     grid = voxelize(scatter(seed, count, extent), 1000, 500)
     expected = np.argsort(distance.cdist(grid.centres, grid.centres, "sqeuclidean"), kind="stable")[:, :12]
-    found = nearest_neighbours(grid, 12)
+    found = nearest_neighbours(grid, grid.centres, 12, REACH)
     assert np.array_equal(found[:, : expected.shape[1]], expected)
     assert (found[:, expected.shape[1] :] == found[:, :1]).all()
+
+
+@given(seeds, st.integers(1, 60))
+def test_queries_far_outside_the_grid_find_their_nearest(seed, count):
+    grid, queries = voxelize(scatter(seed, count, (9000, 9000, 900)), 500, 500), scatter(seed + 1, 50, (40_000,) * 3)
+    expected = np.argsort(distance.cdist(queries, grid.centres, "sqeuclidean"), kind="stable")[:, :3]
+    assert np.array_equal(nearest_neighbours(grid, queries, 3, ANY_REACH)[:, : expected.shape[1]], expected)
+
+
+@given(seeds, st.sampled_from(["random", "radius"]), st.integers(1, 900))
+def test_the_papers_pyramids_match_brute_force(bundle, seed, kind, count):
+    settings = bundle.card.preprocessing.model_copy(update={"pyramid": kind, "levels": 3})
+    pyramid = build_pyramid(voxelize(scatter(seed, count, (12_000, 12_000, 3000)), *settings.voxel_mm), settings)
+    for level, (fine, coarse) in enumerate(pairwise(pyramid.positions)):
+        apart = distance.cdist(coarse, fine)
+        assert apart[pyramid.parents[level], np.arange(len(fine))] == pytest.approx(apart.min(0), abs=1e-4)
+        reach = 2.5 * settings.voxel_width * 2**level if kind == "radius" else np.inf
+        for row, pool in zip(apart, pyramid.pools[level], strict=True):
+            nearest = np.sort(row)[: settings.neighbours]
+            assert np.sort(row[np.unique(pool)]) == pytest.approx(nearest[nearest <= reach], abs=1e-4)
+        if kind == "random":
+            assert len(coarse) == math.ceil(len(fine) / 4)
+            assert not apart.min(1).any()
 
 
 def test_neighbours_in_a_very_tall_column():
     mast = np.zeros((2000, 3), np.int32)
     mast[:, 2] = np.arange(2000) * 500
-    assert sorted(nearest_neighbours(voxelize(mast, 1000, 500), 5)[1000]) == [998, 999, 1000, 1001, 1002]
+    assert sorted(nearest_neighbours(voxelize(mast, 1000, 500), mast, 5, REACH)[1000]) == [998, 999, 1000, 1001, 1002]
 
 
 @given(seeds, st.integers(1, 30), st.integers(1, 30), st.integers(0, 25))

@@ -70,7 +70,7 @@ def test_chunks_give_what_laspy_reads(tmp_path, point_format):
     (chunk,) = open_cloud(tmp_path / "in.laz").chunks()
     assert np.array_equal(chunk.xyz.T, las.xyz)
     assert np.array_equal(chunk.classes, las.classification)
-    assert np.array_equal(chunk.kept, np.array(las.withheld, bool) | np.isin(las.classification, (7, 12, 18)))
+    assert np.array_equal(chunk.withheld, las.withheld)
     assert np.array_equal([chunk.returns & 15, chunk.returns >> 4], [las.return_number, las.number_of_returns])
 
 

@@ -40,9 +40,9 @@ def test_labels_depend_on_neither_order_nor_resources_nor_input_classes(tmp_path
     order = np.random.default_rng(0).permutation(len(xyz))
     plain = open_cloud(write_las(tmp_path / "plain.las", xyz))
     shuffled = open_cloud(write_las(tmp_path / "shuffled.laz", xyz[order], classes=scan.classes[order] % 7))
-    label_cloud(plain, tmp_path / "a.las", bundle, LabelOptions(votes=2), resources=Resources(threads=1, memory_mb=1))
+    label_cloud(plain, tmp_path / "a.las", [bundle], LabelOptions(votes=2), resources=Resources(threads=1, memory_mb=1))
     monkeypatch.setattr("tilelabel.formats.cloud.CHUNK_POINTS", 7000)
-    label_cloud(shuffled, tmp_path / "b.laz", bundle, LabelOptions(votes=2), resources=Resources(threads=3))
+    label_cloud(shuffled, tmp_path / "b.laz", [bundle], LabelOptions(votes=2), resources=Resources(threads=3))
     assert np.array_equal(classes_of(tmp_path / "a.las")[order], classes_of(tmp_path / "b.laz"))
 
 

@@ -2,6 +2,7 @@ import laspy
 import numpy as np
 import pytest
 
+import tilelabel
 from tests.clouds import classes_of, rewrite, write_ply, xyz_columns
 from tilelabel.errors import BadFileError
 from tilelabel.formats import open_cloud
@@ -109,11 +110,12 @@ def test_nan_cannot_become_las(tmp_path):
         rewrite(saved(tmp_path, MESH.replace("35.125", "nan")), tmp_path / "out.las", [1, 1])
 
 
-@pytest.mark.parametrize(("name", "kept"), [("Classification", [True, True, False]), ("label", [False] * 3)])
+@pytest.mark.parametrize(("name", "kept"), [("Classification", ["2"]), ("label", [])])
 def test_only_a_classification_can_be_kept(tmp_path, name, kept):
     columns = {name: np.array([7, 2, 2], np.uint8), "withheld": np.array([0, 1, 0], np.uint8)}
-    (chunk,) = open_cloud(write_ply(tmp_path / "in.ply", xyz_columns(np.zeros((3, 3))) | columns)).chunks()
-    assert chunk.kept.tolist() == kept
+    source = write_ply(tmp_path / "in.ply", xyz_columns(np.zeros((3, 3))) | columns)
+    warnings = tilelabel.label(source, tmp_path / "out.ply").warnings
+    assert [note[-1] for note in warnings if "kept their class" in note] == kept
 
 
 def test_values_that_a_field_cannot_hold_survive_in_las(tmp_path):

@@ -143,7 +143,7 @@ def test_pages_of_other_sites_are_refused(service):
 
 
 def test_models_health_and_docs(service, bundle):
-    assert service.http.get("/v1/models").json() == [bundle.card.model_dump(mode="json")]
+    assert service.http.get("/v1/models").json()[0] == bundle.card.model_dump(mode="json")
     assert service.http.get("/healthz").json() == {"status": "ok"}
     assert "openapi.json" in service.http.get("/", follow_redirects=True).text
     paths = service.http.get("/openapi.json").json()["paths"]

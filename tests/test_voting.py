@@ -1,10 +1,25 @@
 import io
+import shutil
 
 import numpy as np
 import pytest
 
+import tilelabel
+from tests.clouds import classes_of
+from tilelabel.bundle import CARD_FILE, Bundle, named_bundle
+from tilelabel.errors import ModelError
+from tilelabel.inference import load_network
+from tilelabel.potentials import crop_around, plan_crops
 from tilelabel.tiling import BlockStore
-from tilelabel.voting import Seams, vote
+from tilelabel.voting import Panel, Seams, vote
+
+
+@pytest.fixture
+def small_crops(bundle):
+    card = bundle.card.model_copy(
+        update={"preprocessing": bundle.card.preprocessing.model_copy(update={"crop_voxels": 400})}
+    )
+    return load_network(Bundle(bundle.folder, card), "cpu")
 
 
 @pytest.fixture
@@ -34,20 +49,69 @@ def test_a_block_holds_its_square_and_halo_in_file_order(corner, bundle):
         assert np.array_equal(block.xyz[:, :2], local[inside])
 
 
-@pytest.mark.parametrize("passes", [1, 3])
-def test_every_point_gets_one_whole_vote(corner, network, passes):
-    (metres, blocks), seams = corner, Seams()
+@pytest.mark.parametrize(("members", "passes", "voting"), [(1, 1, "blocks"), (2, 3, "blocks"), (2, 2, "potential")])
+def test_every_point_gets_one_whole_vote(corner, small_crops, members, passes, voting):
+    (metres, blocks), seams, steps = corner, Seams(), []
+    panel = Panel([small_crops] * members, passes, voting)
     complete = [
-        done for votes in vote(blocks, network, passes) for ballots in votes.zones if (done := seams.merge(ballots))
+        done for votes in vote(blocks, panel, steps.append) for ballots in votes.zones if (done := seams.merge(ballots))
     ]
     assert {ballots.blocks for ballots in complete} == {1, 2, 4}
     assert sorted(np.concatenate([ballots.indices for ballots in complete])) == list(range(metres.shape[1]))
     assert np.concatenate([ballots.probabilities.sum(1) for ballots in complete]) == pytest.approx(1, abs=1e-4)
+    assert sum(steps) == pytest.approx(sum(block.point_count for block in blocks))
+    assert len(steps) > (20 if voting == "potential" else members * passes)
 
 
 def test_a_block_weighs_more_towards_its_centre(corner, network):
     metres, blocks = corner
-    west_edge = next(ballots for ballots in vote(blocks[-1:], network, 1)[0].zones if ballots.zone == (-7, 52_000))
+    west_edge = next(
+        ballots for ballots in vote(blocks[-1:], Panel([network]))[0].zones if ballots.zone == (-7, 52_000)
+    )
     weights = west_edge.probabilities.sum(1)[np.argsort(metres[0, west_edge.indices])]
     assert weights[0] < 0.05 < 0.95 < weights[-1]
     assert (np.diff(weights) > -1e-4).all()
+
+
+@pytest.mark.parametrize("crop", [{"crop_voxels": 300}, {"crop_radius": 10}, {"crop_voxels": 5000}])
+@pytest.mark.parametrize("votes", [1, 4])
+def test_the_plan_ends_as_soon_as_every_potential_passes_the_threshold(bundle, crop, votes):
+    settings = bundle.card.preprocessing.model_copy(update=crop)
+    centres = np.random.default_rng(0).integers(0, (80_000, 80_000, 3000), (3000, 3), np.int32)
+    centres[0] = 2_000_000  # a stray
+    potentials, lowest = np.zeros(len(centres)), []
+    for middle in plan_crops(centres, np.arange(2000), votes, settings):
+        distances = np.linalg.norm(centres - middle, axis=1) / 1000
+        radius = crop.get("crop_radius") or np.append(np.sort(distances), [np.inf] * 2000)[crop["crop_voxels"] - 1]
+        assert set(crop_around(centres, middle, settings)[0]) == set(np.flatnonzero(distances <= radius))
+        potentials += np.maximum(1 - (distances / radius) ** 2, 0) ** 2
+        lowest.append(potentials[:2000].min())
+    assert max(lowest[:-1], default=0) <= votes - 0.5 < lowest[-1] + 0.001
+
+
+def test_potential_voting_labels_a_tile(village, tmp_path):
+    report = tilelabel.label(
+        village, tmp_path / "out.laz", voting="Potential", votes=2, evaluate=True, merge_vegetation=True
+    )
+    assert report.evaluation.overall_accuracy > 0.95
+
+
+def test_an_ensemble_has_the_mean_of_its_members_probabilities(corner, network):
+    other = load_network(named_bundle("pyramid-point-airborne"), "cpu")
+    first, second, both = (
+        vote(corner[1][:1], Panel(members))[0].zones[0].probabilities
+        for members in ([network], [other], [network, other])
+    )
+    assert abs(first - second).max() > 0.01
+    assert both == pytest.approx((first + second) / 2, abs=1e-5)
+
+
+def test_an_ensemble_is_named_with_commas(village, tmp_path, bundle):
+    copy = shutil.copytree(bundle.folder, tmp_path / "copy")
+    report = tilelabel.label(village, tmp_path / "both.laz", model=f"{bundle.card.name}, {copy}")
+    tilelabel.label(village, tmp_path / "one.laz")
+    assert report.model == f"{bundle.card.name},copy"
+    assert np.array_equal(classes_of(tmp_path / "both.laz"), classes_of(tmp_path / "one.laz"))
+    (copy / CARD_FILE).write_text((copy / CARD_FILE).read_text().replace('"water"', '"sea"'))
+    with pytest.raises(ModelError, match="cannot vote together: their cards differ in classes"):
+        tilelabel.label(village, tmp_path / "both.laz", model=f"{bundle.card.name},{copy}")

@@ -35,24 +35,28 @@ def label(
 ) -> Report:
     """Label a LAS, LAZ or PLY file in this process, and write it in the format that `destination`'s suffix names.
 
-    `model` is a built-in model's name or a bundle's folder. `reference` is a file of the same points to score against.
+    `model` is a built-in model's name or a bundle's folder, or several with commas between them.
+    `reference` is a file of the same points to score against.
     `options` are the fields of `api_schemas.options.LabelOptions`. Bad input raises a `TilelabelError`.
     """
-    from tilelabel.bundle import find_bundle
+    from tilelabel.bundle import find_ensemble
     from tilelabel.formats import open_cloud
     from tilelabel.pipeline import label_cloud
+    from tilelabel.resources import Resources
 
     try:
         checked = LabelOptions.model_validate({"model": fspath(model), **options})
     except ValidationError as error:
         raise BadOptionError(f"bad option {describe_invalid(error.errors())}") from None
+    resources = Resources.from_environment()
     return label_cloud(
         open_cloud(Path(source)),
         Path(destination),
-        find_bundle(checked.model),
+        find_ensemble(checked.model, resources.models_dir),
         checked,
         reference=None if reference is None else open_cloud(Path(reference)),
         on_progress=on_progress,
+        resources=resources,
     )
 
 

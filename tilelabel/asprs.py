@@ -1,5 +1,9 @@
 """ASPRS class codes."""
 
+from collections.abc import Sequence
+
+from api_schemas.model_card import ModelClass
+
 NEVER_CLASSIFIED = 0
 OTHER = 1
 GROUND = 2
@@ -35,5 +39,12 @@ _NAMES = {
 }
 
 
-def class_name(code: int) -> str:
-    return _NAMES.get(code, f"class {code}")
+def class_names(classes: Sequence[ModelClass] = ()) -> list[str]:
+    """The name of each code: a model's own, or else the standard's."""
+    names = _NAMES | {entry.code: entry.name for entry in classes if not entry.by_height}
+    return [names.get(code, f"class {code}") for code in range(256)]
+
+
+def kept_codes(classes: Sequence[ModelClass]) -> list[int]:
+    """In a class map of the user's own, 7, 12 and 18 may be classes like any other."""
+    return [code for code in KEPT if not any(code in entry.source_codes for entry in classes)]

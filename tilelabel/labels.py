@@ -6,7 +6,7 @@ from api_schemas.metrics import ClassCount
 from api_schemas.model_card import ModelClass
 from api_schemas.options import LabelOptions
 from tilelabel import asprs
-from tilelabel.asprs import HIGH_NOISE, HIGH_VEGETATION, LOW_NOISE, LOW_VEGETATION, OTHER
+from tilelabel.asprs import HIGH_NOISE, HIGH_VEGETATION, LOW_NOISE, LOW_VEGETATION, NEVER_CLASSIFIED, OTHER
 from tilelabel.formats.cloud import PERCENT, chunk_spans
 from tilelabel.geometry.kernel import kernel
 from tilelabel.voting import Ballots
@@ -17,22 +17,24 @@ def _decide(
     probabilities: np.ndarray,
     heights: np.ndarray,
     codes: np.ndarray,
+    by_height: np.ndarray,
     vegetation_limits: tuple[float, float],
     min_confidence: float,
+    undecided: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each point's code and confidence, and for each code its points and the sum of their winning probabilities."""
     chosen, confidence, totals = np.empty(len(heights), np.uint8), np.empty(len(heights), np.uint8), np.zeros((256, 2))
     for point in range(len(heights)):
-        code, best = codes[0], probabilities[point, 0]
+        winner, best = 0, probabilities[point, 0]
         for index in range(1, len(codes)):
             if probabilities[point, index] > best:
-                code, best = codes[index], probabilities[point, index]
-        height, percent = heights[point], int(best * PERCENT + 0.5)
+                winner, best = index, probabilities[point, index]
+        code, height, percent = codes[winner], heights[point], int(best * PERCENT + 0.5)
         if percent / PERCENT < min_confidence:  # as written, so that the file bears the threshold out
-            code = OTHER
-        elif code == HIGH_VEGETATION:
+            code = undecided
+        elif by_height[winner] and code == HIGH_VEGETATION:
             code = LOW_VEGETATION + int(height >= vegetation_limits[0]) + int(height >= vegetation_limits[1])
-        elif code == LOW_NOISE and height > 0:
+        elif by_height[winner] and code == LOW_NOISE and height > 0:
             code = HIGH_NOISE
         chosen[point], confidence[point] = code, percent
         totals[code, 0] += 1
@@ -46,12 +48,15 @@ class Labels:
     def __init__(self, point_count: int, classes: list[ModelClass], options: LabelOptions) -> None:
         self.codes = np.empty(point_count, np.uint8)
         self.confidence = np.zeros(point_count, np.uint8) if options.confidence else None
-        self._model_codes = np.array([entry.code for entry in classes], np.int64)
-        self._rules = options.vegetation_limits, float(options.min_confidence)
+        self._names = asprs.class_names(classes)
+        # For points that get no class. In a class map of the user's own, 1 may be taken.
+        self.undecided = NEVER_CLASSIFIED if self._names[OTHER] != asprs.class_names()[OTHER] else OTHER
+        codes, by_height = (np.array(column) for column in zip(*((c.code, c.by_height) for c in classes), strict=True))
+        self._rules = codes, by_height, options.vegetation_limits, float(options.min_confidence), self.undecided
         self._totals = np.zeros((256, 2))
 
     def decide(self, ballots: Ballots) -> None:
-        chosen, confidence, totals = _decide(ballots.probabilities, ballots.heights, self._model_codes, *self._rules)
+        chosen, confidence, totals = _decide(ballots.probabilities, ballots.heights, *self._rules)
         self.codes[ballots.indices] = chosen
         if self.confidence is not None:
             self.confidence[ballots.indices] = confidence
@@ -64,7 +69,7 @@ class Labels:
         return [
             ClassCount(
                 code=code,
-                name=asprs.class_name(code),
+                name=self._names[code],
                 points=counts[code],
                 mean_confidence=round(confidence / decided, 4) if decided else None,
             )

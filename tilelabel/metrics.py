@@ -1,11 +1,14 @@
 """Scores against reference labels."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
 from api_schemas.metrics import ClassScore, ConfusionMatrix, Evaluation
+from api_schemas.model_card import HIGHEST_SOURCE_CODE, ModelClass
+from api_schemas.options import Attribute
 from tilelabel import asprs
+from tilelabel.asprs import class_names
 from tilelabel.errors import BadFileError
 from tilelabel.formats.cloud import CHUNK_POINTS, Chunk, PointCloud
 
@@ -13,15 +16,26 @@ _ROUNDING = 0.011  # a copy of a file may have had its coordinates rounded to hu
 _FLOAT32_ROUNDING = 2.0**-23
 
 
+def reference_table(classes: Sequence[ModelClass] = ()) -> np.ndarray:
+    """From each code of a reference to the code that it is scored as, or 0. A model's class map decides, if any."""
+    table = np.zeros(HIGHEST_SOURCE_CODE + 1, np.uint8)
+    own = [entry.code for entry in classes] if any(entry.source_codes for entry in classes) else range(256)
+    table[own] = own
+    for entry in classes:
+        table[entry.source_codes] = entry.source_codes if entry.by_height else entry.code
+    return table
+
+
 class Confusion:
     """Counts of every pair of reference code and predicted code."""
 
-    def __init__(self, merge_vegetation: bool = False) -> None:
+    def __init__(self, merge_vegetation: bool = False, classes: Sequence[ModelClass] = ()) -> None:
         self._counts = np.zeros(256 * 256, np.int64)
-        self._merge_vegetation = merge_vegetation
-        self._scored_as = np.arange(256)
-        if merge_vegetation:
+        self._names = class_names(classes)
+        self._scored_as = reference_table().astype(np.intp)
+        if merge_vegetation and (not classes or any(entry.by_height for entry in classes)):
             self._scored_as[[asprs.LOW_VEGETATION, asprs.MEDIUM_VEGETATION]] = asprs.HIGH_VEGETATION
+            self._names[asprs.HIGH_VEGETATION] = "vegetation"
 
     def add(self, reference: np.ndarray, predicted: np.ndarray) -> None:
         self._counts += np.bincount(self._scored_as[reference] << 8 | self._scored_as[predicted], minlength=256 * 256)
@@ -47,7 +61,7 @@ class Confusion:
     def _score(self, code: int, hits: int, truths: int, claims: int) -> ClassScore:
         return ClassScore(
             code=code,
-            name="vegetation" if self._merge_vegetation and code == asprs.HIGH_VEGETATION else asprs.class_name(code),
+            name=self._names[code],
             reference_points=truths,
             predicted_points=claims,
             iou=hits / (truths + claims - hits),
@@ -65,13 +79,15 @@ def check_point_counts(cloud: PointCloud, reference: PointCloud) -> None:
         )
 
 
-def with_reference(cloud: PointCloud, reference: PointCloud | None) -> Iterator[tuple[Chunk, np.ndarray]]:
+def with_reference(
+    cloud: PointCloud, reference: PointCloud | None, attributes: Collection[Attribute] = ()
+) -> Iterator[tuple[Chunk, np.ndarray]]:
     """Each chunk with its reference classes: its own, or those of a second file of the same points."""
     if reference is None:
-        yield from ((chunk, chunk.classes) for chunk in cloud.chunks())
+        yield from ((chunk, chunk.classes) for chunk in cloud.chunks(attributes))
         return
     check_point_counts(cloud, reference)
-    for number, (chunk, other) in enumerate(zip(cloud.chunks(), reference.chunks(), strict=True)):
+    for number, (chunk, other) in enumerate(zip(cloud.chunks(attributes), reference.chunks(), strict=True)):
         same = np.isclose(chunk.xyz, other.xyz, _FLOAT32_ROUNDING, _ROUNDING, equal_nan=True).all(0)
         if not same.all():
             raise BadFileError(

@@ -28,7 +28,6 @@ class OnnxBackend:
             raise RuntimeError("onnxruntime-gpu is not installed")
         self._backbone = _open_session(bundle.folder / BACKBONE_FILE, self.provider)
         self._head = _open_session(bundle.folder / HEAD_FILE, self.provider)
-        self._head_inputs = [entry.name for entry in self._head.get_inputs()]
 
     def embed(self, features: np.ndarray, pyramid: Pyramid) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         slab = {SLAB_INPUT: np.array([_SLAB[self.provider]], np.int64)}
@@ -36,14 +35,14 @@ class OnnxBackend:
 
         def classify(voxels: np.ndarray, point_features: np.ndarray) -> np.ndarray:
             feed = {"embeddings": embeddings.take(voxels, axis=0), "point_features": point_features}
-            return _run(self._head, {name: feed[name] for name in self._head_inputs})
+            return _run(self._head, feed)
 
         return classify
 
 
 def _run(session: onnxruntime.InferenceSession, feed: dict[str, np.ndarray]) -> np.ndarray:
     try:
-        return session.run(None, feed)[0]
+        return session.run(None, {entry.name: feed[entry.name] for entry in session.get_inputs()})[0]
     except Exception as error:  # ONNX Runtime tells the cause only in words
         if any(words in str(error).lower() for words in _OUT_OF_MEMORY):
             raise MemoryError from error

@@ -1,5 +1,6 @@
 """Progress and timing of a run, by stage."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,7 +8,8 @@ from contextlib import contextmanager
 from api_schemas.report import Stage
 from tilelabel.formats.cloud import Advance
 
-OnProgress = Callable[[Stage, float], None]  # told the stage and the percentage of the whole run; may raise to cancel
+# Told the stage and the percentage of the whole run, by one thread at a time. It may raise to cancel.
+OnProgress = Callable[[Stage, float], None]
 
 
 class Progress:
@@ -21,12 +23,14 @@ class Progress:
     @contextmanager
     def stage(self, stage: Stage, work: int = 1) -> Iterator[Advance]:
         """Time a stage, and give it a function to report how much more of its `work` is done."""
-        started, before, done = time.perf_counter(), sum(self._shares[past] for past in self.seconds), 0
+        started, before, done = time.perf_counter(), sum(self._shares[past] for past in self.seconds), 0.0
+        lock = threading.Lock()
 
-        def advance(amount: int) -> None:
+        def advance(amount: float) -> None:
             nonlocal done
-            done += amount
-            self._on_progress(stage, min(before + self._shares[stage] * done / max(work, 1), 100))
+            with lock:
+                done += amount
+                self._on_progress(stage, min(before + self._shares[stage] * done / max(work, 1), 100))
 
         advance(0)
         yield advance

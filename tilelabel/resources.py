@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt, ValidationError
+from pydantic import DirectoryPath, Field, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from api_schemas.options import AnyCase
@@ -25,6 +25,7 @@ class Resources(BaseSettings):
     threads: PositiveInt = Field(default_factory=_usable_cores, le=1024)
     memory_mb: PositiveInt = Field(default_factory=_half_the_memory_mb, description="For the blocks in progress.")
     backend: Annotated[Literal["auto", "onnx", "torch"], AnyCase] = "auto"
+    models_dir: DirectoryPath | None = Field(None, description="Holds bundles that go by their folders' names.")
 
     @classmethod
     def from_environment(cls) -> "Resources":

@@ -34,7 +34,7 @@ class Block:
     point_count: int
     xyz: np.ndarray  # (N, 3) int32 mm; x and y from the square's south-west corner
     indices: np.ndarray  # (N,) uint32, in the file
-    returns: np.ndarray  # (N,) uint8
+    readings: np.ndarray  # (N,) as `pack_readings` makes them
     surroundings: Surroundings
     crowded: np.ndarray  # (3, 3) bool: this block and those around it
     # If it is crowded, the points above are stand-ins, and this gives the square's indices with their stand-ins' rows.
@@ -53,11 +53,11 @@ def in_range(metres: np.ndarray) -> np.ndarray:
 
 @kernel
 def _deal(
-    metres: np.ndarray, returns: np.ndarray, wanted: np.ndarray, first_index: int, size: int, halo: int
+    metres: np.ndarray, readings: np.ndarray, wanted: np.ndarray, first_index: int, size: int, halo: int
 ) -> tuple[list[BlockKey], np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Copy each wanted point to the one to four blocks that see it.
 
-    Returns the blocks' keys, where each block's rows start, and the rows: xyz, indices and returns.
+    Returns the blocks' keys, where each block's rows start, and the rows: xyz, indices and readings.
     """
     slots, keys = {(0, 0): 0}, [(0, 0)]
     recent = np.zeros((2, 2), np.int32)  # neighbouring blocks differ in parity, so look-ups rarely reach the dict
@@ -82,7 +82,7 @@ def _deal(
     for copy in range(count):
         starts[copies[copy, 1] + 1] += 1
     starts = np.cumsum(starts)
-    xyz, indices, dealt = np.empty((count, 3), np.int32), np.empty(count, np.uint32), np.empty(count, np.uint8)
+    xyz, indices, dealt = np.empty((count, 3), np.int32), np.empty(count, np.uint32), np.empty(count, readings.dtype)
     next_row = starts.copy()
     for copy in range(count):
         point, slot = copies[copy, 0], copies[copy, 1]
@@ -91,7 +91,7 @@ def _deal(
         xyz[row, 0] = _millimetres(metres[0, point]) - keys[slot][0] * size
         xyz[row, 1] = _millimetres(metres[1, point]) - keys[slot][1] * size
         xyz[row, 2] = _millimetres(metres[2, point])
-        indices[row], dealt[row] = first_index + point, returns[point]
+        indices[row], dealt[row] = first_index + point, readings[point]
     return keys, starts, xyz, indices, dealt
 
 
@@ -110,11 +110,12 @@ class BlockStore:
         # Chunk, first row and rows, packed: a shuffled file has a piece for every block in every chunk.
         self._pieces: dict[BlockKey, array[int]] = defaultdict(lambda: array("I"))
         self._sizes: Counter[BlockKey] = Counter()
+        self._readings = np.dtype(np.int64 if settings.channels else np.uint8)
         self._lowest = lru_cache(CACHED_RASTERS)(self._lowest_points)
 
-    def add(self, metres: np.ndarray, returns: np.ndarray, wanted: np.ndarray, first_index: int) -> None:
+    def add(self, metres: np.ndarray, readings: np.ndarray, wanted: np.ndarray, first_index: int) -> None:
         """Take the `wanted` ones of (3, N) consecutive points."""
-        keys, starts, *columns = _deal(metres, returns, wanted, first_index, self._size, self._halo)
+        keys, starts, *columns = _deal(metres, readings, wanted, first_index, self._size, self._halo)
         for key, start, count in zip(keys, starts[:-1].tolist(), np.diff(starts).tolist(), strict=True):
             if count:
                 self._pieces[key].extend((len(self._chunks), start, count))
@@ -135,12 +136,14 @@ class BlockStore:
         surroundings = describe_surroundings(lowest, cell, (corner, corner))
         crowded = np.array([[self._sizes[each] > MAX_BLOCK_POINTS for each in row] for row in around])
         if not crowded[1, 1]:
-            xyz, indices, returns = next(self._read(key, MAX_BLOCK_POINTS))
-            return Block(key, len(xyz), xyz, indices, returns, surroundings, crowded)
-        chosen = choose_stand_ins(lambda: (part[::2] for part in self._read(key, STREAMED_POINTS)), MAX_BLOCK_POINTS)
+            xyz, indices, readings = next(self._read(key, MAX_BLOCK_POINTS))
+            return Block(key, len(xyz), xyz, indices, readings, surroundings, crowded)
+        chosen = choose_stand_ins(
+            lambda: (part[::2] for part in self._read(key, STREAMED_POINTS)), MAX_BLOCK_POINTS, self._readings
+        )
         indices = np.arange(len(chosen.xyz), dtype=np.uint32)
         return Block(
-            key, self._sizes[key], chosen.xyz, indices, chosen.returns, surroundings, crowded, self._crowd(key, chosen)
+            key, self._sizes[key], chosen.xyz, indices, chosen.readings, surroundings, crowded, self._crowd(key, chosen)
         )
 
     def _crowd(self, key: BlockKey, chosen: StandIns) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -155,13 +158,13 @@ class BlockStore:
         return lowest
 
     def _read(self, key: BlockKey, at_once: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The block's xyz, indices and returns, in parts of about `at_once` points."""
+        """The block's xyz, indices and readings, in parts of about `at_once` points."""
         pieces = np.array(self._pieces.get(key, ()), np.int64).reshape(-1, 3)
         part_of_piece = (pieces[:, 2].cumsum() - 1) // at_once
         for part in np.unique(part_of_piece):
             own = pieces[part_of_piece == part]
             total, row = own[:, 2].sum(), 0
-            columns = np.empty((total, 3), np.int32), np.empty(total, np.uint32), np.empty(total, np.uint8)
+            columns = np.empty((total, 3), np.int32), np.empty(total, np.uint32), np.empty(total, self._readings)
             for chunk, start, count in own.tolist():
                 offset, rows = self._chunks[chunk]
                 for column in columns:

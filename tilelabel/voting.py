@@ -5,24 +5,25 @@ with one neighbour each, and four corners that it shares with three. Across an e
 the neighbour's rises.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from api_schemas.model_card import Preprocessing
+from api_schemas.options import Voting
 from tilelabel import asprs
 from tilelabel.coverage import Coverage
 from tilelabel.geometry.kernel import kernel
-from tilelabel.geometry.preprocess import preprocess
-from tilelabel.geometry.surroundings import Surroundings
 from tilelabel.geometry.terrain import heights_above_ground
-from tilelabel.geometry.voxels import MM_PER_METRE
+from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
 from tilelabel.inference import Network, Request
+from tilelabel.potentials import add_crop_votes
 from tilelabel.tiling import Block, in_square
+from tilelabel.turning import turned_inputs
 
 _ZONES = 9
-_GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, however many are taken
 
 ZoneKey = tuple[int, int]  # twice the block's key, plus -1, 0 or 1: the same from every block that shares the zone
 
@@ -72,28 +73,35 @@ def _favours(probabilities: np.ndarray, is_chosen_class: np.ndarray) -> np.ndarr
     return result
 
 
-def _turned(block: Block, vote: int, voxel_height: float) -> tuple[np.ndarray, Surroundings]:
-    """The block turned and lifted, so that each pass cuts it into other voxels."""
-    xyz = block.xyz
-    if vote == 0:
-        return xyz, block.surroundings
-    fraction = vote * _GOLDEN_RATIO % 1
-    cos, sin = np.cos(2 * np.pi * fraction), np.sin(2 * np.pi * fraction)
-    turned = np.empty_like(xyz)
-    turned[:, 0], turned[:, 1] = np.rint(cos * xyz[:, 0] - sin * xyz[:, 1]), np.rint(sin * xyz[:, 0] + cos * xyz[:, 1])
-    turned[:, 2] = xyz[:, 2] + round(fraction * voxel_height * MM_PER_METRE)
-    return turned, block.surroundings.turned(np.array([[cos, -sin], [sin, cos]]))
+class Panel(NamedTuple):
+    """Who votes, and how. The networks share their classes and blocks."""
+
+    networks: list[Network]
+    votes: int = 1
+    voting: Voting = "blocks"
 
 
-def vote(blocks: list[Block], network: Network, passes: int) -> list[Votes]:
-    """Run the network over a batch of blocks, but for those whose points all lie too far out in their halos."""
-    settings, classes = network.card.preprocessing, network.card.classes
+def vote(blocks: list[Block], panel: Panel, advance: Callable[[float], None] = lambda points: None) -> list[Votes]:
+    """Poll a batch of blocks, but for those whose points all lie too far out in their halos.
+
+    `advance` is told of the work as it is done, in amounts that sum to the blocks' points.
+    """
+    settings, classes = panel.networks[0].card.preprocessing, panel.networks[0].card.classes
     size, blend = round(settings.block_size * MM_PER_METRE), round(settings.blend * MM_PER_METRE)
     polls = [_Poll(block, size, blend, len(classes)) for block in blocks]
+    advance(sum(poll.block.point_count for poll in polls if not len(poll.voters)))
     if not (polls := [poll for poll in polls if len(poll.voters)]):
         return []
-    for index in range(passes):
-        network.add_probabilities([poll.request(index, settings) for poll in polls])
+    passes = len(panel.networks) * (panel.votes if panel.voting == "blocks" else 1)
+    for network in panel.networks:
+        if panel.voting == "potential":
+            for poll in polls:
+                for share in poll.add_crops(network, panel.votes):
+                    advance(share * poll.block.point_count / passes)
+        else:
+            for index in range(panel.votes):
+                network.add_probabilities([poll.request(index, network.card.preprocessing) for poll in polls])
+                advance(sum(poll.block.point_count for poll in polls) / passes)
     is_surface = np.array([entry.code in (asprs.GROUND, asprs.WATER) for entry in classes], np.float32)
     return [poll.close(passes, is_surface, settings.voxel_mm[0]) for poll in polls]
 
@@ -102,7 +110,7 @@ class _Poll:
     """One block's voters, and their probabilities so far."""
 
     def __init__(self, block: Block, size: int, blend: int, classes: int) -> None:
-        self._block, self._size, self._blend = block, size, blend
+        self.block, self._size, self._blend = block, size, blend
         if block.crowd is None:
             self.voters, self._starts = _voters(block.xyz, size, blend)
         else:
@@ -110,14 +118,18 @@ class _Poll:
         self._probabilities = np.zeros((len(self.voters), classes), np.float32)
 
     def request(self, index: int, settings: Preprocessing) -> Request:
-        xyz, surroundings = _turned(self._block, index, settings.voxel_height)
-        inputs = preprocess(xyz, self._block.returns, surroundings, settings)
+        inputs = turned_inputs(self.block, slice(None), index, settings)
         if index == 0:
-            self._coverage = Coverage.of(inputs.grid, self._block.point_count)
+            self._coverage = Coverage.of(inputs.grid, self.block.point_count)
         return Request(inputs, self.voters, self._probabilities)
 
+    def add_crops(self, network: Network, votes: int) -> Iterator[float]:
+        grid = voxelize(self.block.xyz, *network.card.preprocessing.voxel_mm)
+        self._coverage = Coverage.of(grid, self.block.point_count)
+        return add_crop_votes(self.block, grid, self.voters, self._probabilities, network, votes)
+
     def close(self, passes: int, is_surface: np.ndarray, cell: int) -> Votes:
-        block, probabilities = self._block, self._probabilities
+        block, probabilities = self.block, self._probabilities
         if passes > 1:
             probabilities /= passes
         xyz = block.xyz.take(self.voters, axis=0)
@@ -130,7 +142,7 @@ class _Poll:
         return Votes([self._ballots(zone, xyz, heights) for zone in zones], self._coverage)
 
     def _ballots(self, zone: int, xyz: np.ndarray, heights: np.ndarray) -> Ballots:
-        block, size, (east, north) = self._block, self._size, divmod(zone, 3)
+        block, size, (east, north) = self.block, self._size, divmod(zone, 3)
         rows: slice | np.ndarray = slice(self._starts[zone], self._starts[zone + 1])
         key = (2 * block.key[0] + east - 1, 2 * block.key[1] + north - 1)
         # A crowded block's votes are too many to hold, so at its edges each block decides alone.

@@ -25,6 +25,10 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
         yield lambda caption, percent: progress.update(task, description=caption, completed=percent)
 
 
+def warn(text: str) -> None:
+    messages.print(f"warning: {text}")
+
+
 def print_table(headings: list[str], rows: Iterable[list[str]]) -> None:
     table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
     for column in table.columns[1:]:

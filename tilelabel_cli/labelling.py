@@ -23,8 +23,9 @@ def _option(field: str, metavar: str | None = None, more: str = "") -> Any:
 def label(
     source: Annotated[Path, Argument(metavar="IN", help="A LAS, LAZ or PLY file. It is never modified.")],
     destination: Annotated[Path, Argument(metavar="OUT", help="Its suffix picks the format: .las, .laz or .ply.")],
-    model: Annotated[str, _option("model", "NAME|DIR", "Or a bundle's folder.")] = _DEFAULTS.model,
+    model: Annotated[str, _option("model", "NAME|DIR", "A bundle's folder serves as a name.")] = _DEFAULTS.model,
     votes: Annotated[int, _option("votes", "N")] = _DEFAULTS.votes,
+    voting: Annotated[str, _option("voting", "blocks|potential")] = _DEFAULTS.voting,
     device: Annotated[str, _option("device", "auto|cpu|cuda")] = _DEFAULTS.device,
     units: Annotated[str | None, _option("units", "m|ft|us-ft")] = None,
     z_units: Annotated[str | None, _option("z_units", "m|ft|us-ft")] = None,
@@ -45,6 +46,7 @@ def label(
             reference=reference,
             on_progress=show,
             votes=votes,
+            voting=voting,
             device=device,
             units=units,
             z_units=z_units,
@@ -55,7 +57,7 @@ def label(
             merge_vegetation=merge_vegetation,
         )
     for warning in report.warnings:
-        display.messages.print(f"warning: {warning}")
+        display.warn(warning)
     if as_json:
         print(report.model_dump_json(indent=2))
     else:
@@ -80,10 +82,11 @@ def evaluate(
 
 
 def models(as_json: AsJson = False) -> None:
-    """List the built-in models."""
-    from tilelabel.bundle import built_in_bundles
+    """List the built-in models, and those in TILELABEL_MODELS_DIR."""
+    from tilelabel.bundle import Bundle, bundle_folders
+    from tilelabel.resources import Resources
 
-    cards = [bundle.card for bundle in built_in_bundles().values()]
+    cards = [Bundle.load(folder).card for folder in bundle_folders(Resources.from_environment().models_dir).values()]
     if as_json:
         print(json.dumps([card.model_dump(mode="json") for card in cards], indent=2))
         return

@@ -9,7 +9,7 @@ import typer
 from tilelabel.errors import TilelabelError
 from tilelabel_cli import display, labelling, serving, training
 
-_EXTRAS = {"torch": "train", "onnx": "train", "onnxscript": "train", "safetensors": "train"}
+_EXTRAS = dict.fromkeys(("matplotlib", "onnx", "onnxscript", "safetensors", "torch"), "train")
 
 app = typer.Typer(help="Label LiDAR tiles with ASPRS classes.", add_completion=False, rich_markup_mode=None)
 for command in (

@@ -9,7 +9,7 @@ from api_schemas.report import Report
 from jobstore.files import JobFiles
 from jobstore.settings import Settings
 from jobstore.table import JobRow, JobTable
-from tilelabel.bundle import named_bundle
+from tilelabel.bundle import find_ensemble
 from tilelabel.errors import TilelabelError
 from tilelabel.formats import open_cloud
 from tilelabel.formats.output import remove_partial_outputs
@@ -26,13 +26,14 @@ def run_jobs(settings: Settings, is_stopping: Callable[[], bool]) -> None:
     warm_up()
     with closing(JobTable(settings)) as table:
         while not is_stopping() and (job := table.claim()):
-            _run(table, job, JobFiles.of(settings, job.id))
+            _run(table, job, settings)
 
 
-def _run(table: JobTable, job: JobRow, files: JobFiles) -> None:
+def _run(table: JobTable, job: JobRow, settings: Settings) -> None:
+    files = JobFiles.of(settings, job.id)
     try:
         with hold(table, job) as on_progress:
-            report = _label(job, files, on_progress)
+            report = _label(job, files, settings, on_progress)
         table.succeed(job, report)
         logger.info("Job %s labelled %d points in %.1f s", job.id, report.points, sum(report.seconds.values()))
     except JobLostError:
@@ -53,13 +54,13 @@ def _run(table: JobTable, job: JobRow, files: JobFiles) -> None:
             files.remove()
 
 
-def _label(job: JobRow, files: JobFiles, on_progress: OnProgress) -> Report:
+def _label(job: JobRow, files: JobFiles, settings: Settings, on_progress: OnProgress) -> Report:
     remove_partial_outputs(files.folder)  # of an attempt that was killed
     options = JobOptions.model_validate(job.options)
     return label_cloud(
         open_cloud(files.upload, job.filename),
         files.result(job.output_format),
-        named_bundle(options.model),
+        find_ensemble(options.model, settings.models_dir, by_name_only=True),
         options,
         reference=open_cloud(files.reference, job.reference_filename) if job.reference_filename else None,
         on_progress=on_progress,

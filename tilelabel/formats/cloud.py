@@ -1,21 +1,20 @@
 """What the pipeline needs of a point cloud, whatever its format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
-from api_schemas.options import FileFormat
-from tilelabel import asprs
+from api_schemas.options import Attribute, FileFormat
 from tilelabel.errors import BadFileError
 
 CHUNK_POINTS = 500_000
 MAX_POINTS = 4_000_000_000  # point indices are 32 bits wide
 PERCENT = 100
 
-Advance = Callable[[int], None]  # told how many more points are done
+Advance = Callable[[float], None]  # told how many more points are done
 
 
 @dataclass
@@ -24,8 +23,9 @@ class Chunk:
 
     xyz: np.ndarray  # (3, N) float64, in the file's units
     returns: np.ndarray  # uint8: return number | number of returns << 4
-    classes: np.ndarray  # uint8
-    kept: np.ndarray  # bool: to keep its class, unseen by the model
+    classes: np.ndarray  # uint8, or uint16 from a PLY, whose labels need not be ASPRS codes
+    withheld: np.ndarray  # bool
+    attributes: dict[Attribute, np.ndarray]  # those asked for: (fields, N), as the file has them
 
 
 @dataclass
@@ -47,16 +47,19 @@ class PointCloud(Protocol):
     format: FileFormat
     point_count: int
     warnings: set[str]  # grows as the file is used
+    attributes: set[Attribute]  # that it has fields for
+    has_class_field: bool  # that the output replaces; a PLY's `label` is only ever a reference
 
-    def chunks(self) -> Iterator[Chunk]: ...
+    def chunks(self, attributes: Collection[Attribute] = ()) -> Iterator[Chunk]: ...
 
 
 def chunk_spans(point_count: int) -> Iterator[slice]:
     return (slice(start, min(start + CHUNK_POINTS, point_count)) for start in range(0, point_count, CHUNK_POINTS))
 
 
-def set_aside(classes: np.ndarray, withheld: np.ndarray) -> np.ndarray:
-    return (withheld != 0) | np.isin(classes, asprs.KEPT, kind="sort")
+def require_attributes(cloud: PointCloud, attributes: Collection[Attribute]) -> None:
+    if missing := set(attributes) - cloud.attributes:
+        raise BadFileError(f"{cloud.name} has no {' or '.join(sorted(missing))}, which the model reads")
 
 
 def cut_short(name: str, promised: int, present: int) -> BadFileError:

@@ -1,18 +1,19 @@
 """LAS and LAZ files, read in chunks."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import laspy
 import numpy as np
 
-from api_schemas.options import FileFormat
+from api_schemas.model_card import ATTRIBUTE_FIELDS
+from api_schemas.options import Attribute, FileFormat
 from tilelabel.errors import BadFileError
 from tilelabel.formats import las_layout as layout
 from tilelabel.formats import laz
-from tilelabel.formats.cloud import Chunk, chunk_spans, cut_short, set_aside
+from tilelabel.formats.cloud import Chunk, chunk_spans, cut_short
 
 FIRST_EXTENDED_FORMAT = 6  # earlier point formats give the class five bits
 LEGACY_CLASS_BITS = 0x1F
@@ -21,6 +22,8 @@ _NEXT_POINT_REACH = 5000  # in the file's units
 
 
 class LasCloud:
+    has_class_field = True
+
     def __init__(self, path: Path, name: str) -> None:
         self.path, self.name = path, name
         self.warnings: set[str] = set()
@@ -48,6 +51,7 @@ class LasCloud:
         self.standard_size: int = standard.itemsize
         extra = [("extra_bytes", f"V{size - standard.itemsize}")] if size > standard.itemsize else []
         self.dtype = np.dtype(standard.descr + extra)
+        self.attributes = {name for name, fields in ATTRIBUTE_FIELDS.items() if fields[0] in standard.names}
         self.scales, self.offsets = np.frombuffer(header, "<f8", 6, 131).reshape(2, 3)
         if not (np.isfinite([self.scales, self.offsets]).all() and self.scales.all()):
             raise ValueError("its coordinate scales or offsets are zero or not numbers")
@@ -122,8 +126,9 @@ class LasCloud:
         xyz += self.offsets[:, None]
         return xyz
 
-    def chunks(self) -> Iterator[Chunk]:
-        for number, records in enumerate(self.records(_ALL_FIELDS if self.on_records else laz.LABELLING_FIELDS)):
+    def chunks(self, attributes: Collection[Attribute] = ()) -> Iterator[Chunk]:
+        fields = _ALL_FIELDS if self.on_records or attributes else laz.LABELLING_FIELDS
+        for number, records in enumerate(self.records(fields)):
             if self.on_records:
                 self.on_records(number, records)
             returns = records["bit_fields"].copy()
@@ -141,7 +146,8 @@ class LasCloud:
                 self.warnings.add(
                     "points lie outside the header's bounds: the bounds are wrong, or the file is damaged"
                 )
-            yield Chunk(xyz, returns, classes, set_aside(classes, withheld))
+            values = {name: np.array([records[field] for field in ATTRIBUTE_FIELDS[name]]) for name in attributes}
+            yield Chunk(xyz, returns, classes, withheld != 0, values)
 
     def relabelled(self, labels: np.ndarray) -> Iterator[np.ndarray]:
         """The whole records, with `labels` in their class bits."""

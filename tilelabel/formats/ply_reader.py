@@ -1,24 +1,27 @@
 """PLY files, ASCII or binary, read in chunks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
 import numpy as np
 
-from api_schemas.options import FileFormat
+from api_schemas.model_card import ATTRIBUTE_FIELDS, HIGHEST_SOURCE_CODE
+from api_schemas.options import Attribute, FileFormat
 from tilelabel.errors import BadFileError
-from tilelabel.formats.cloud import Chunk, chunk_spans, cut_short, set_aside
+from tilelabel.formats.cloud import Chunk, chunk_spans, cut_short
 from tilelabel.formats.ply_header import MAX_HEADER_BYTES, Element, parse_header
 
 # Names as `plain_name` spells them, the most specific first.
 _SYNONYMS = {
-    "classification": ("classification", "class", "label"),
+    "classification": ("classification", "class", "label", "semclass"),
     "return_number": ("returnnumber",),
     "number_of_returns": ("numberofreturns",),
     "withheld": ("withheld",),
+    "intensity": ("intensity", "reflectance"),
+    **{colour: (colour, f"diffuse{colour}", colour[0]) for colour in ATTRIBUTE_FIELDS["colour"]},
     "x": ("x",),
     "y": ("y",),
     "z": ("z",),
@@ -54,10 +57,10 @@ class PlyCloud:
 
     def _find_vertices(self) -> None:
         names = [element.name for element in self.header.elements]
-        if "vertex" not in names:
+        if "vertex" not in names and len(names) != 1:
             raise ValueError("it has no vertex element")
-        self.earlier = self.header.elements[: names.index("vertex")]
-        self.vertices = self.header.elements[names.index("vertex")]
+        index = names.index("vertex") if "vertex" in names else 0
+        self.earlier, self.vertices = self.header.elements[:index], self.header.elements[index]
         self.point_count = self.vertices.count
         if self.vertices.has_lists:
             raise ValueError("its vertices have a list property, which a point cannot hold")
@@ -72,6 +75,8 @@ class PlyCloud:
         }
         # A `label` or a `class` serves as a reference, but need not be an ASPRS code, so it is never kept or replaced.
         self.class_property = spelled.get("classification")
+        self.has_class_field = bool(self.class_property)
+        self.attributes = {name for name, roles in ATTRIBUTE_FIELDS.items() if self.fields.keys() >= set(roles)}
         if missing := [axis for axis in "xyz" if axis not in self.fields]:
             raise ValueError(f"its vertices have no {' or '.join(missing)}")
 
@@ -137,19 +142,23 @@ class PlyCloud:
     def coordinates(self, records: np.ndarray) -> np.ndarray:
         return np.array([records[self.fields[axis]] for axis in "xyz"], np.float64)
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self, attributes: Collection[Attribute] = ()) -> Iterator[Chunk]:
         for records in self.records():
             returns = self._codes(records, "return_number", 15) | self._codes(records, "number_of_returns", 15) << 4
-            classes = self._codes(records, "classification", 255)
-            kept = set_aside(classes, self._codes(records, "withheld", 1)) & bool(self.class_property)
-            yield Chunk(self.coordinates(records), returns, classes, kept)
+            classes = self._codes(records, "classification", 255 if self.has_class_field else HIGHEST_SOURCE_CODE)
+            values = {name: self._declared(records, ATTRIBUTE_FIELDS[name]) for name in attributes}
+            yield Chunk(self.coordinates(records), returns, classes, self._codes(records, "withheld", 1) != 0, values)
+
+    def _declared(self, records: np.ndarray, roles: tuple[str, ...]) -> np.ndarray:
+        names = [self.fields[role] for role in roles]
+        return np.array([records[name] for name in names]).astype(self.vertices.dtype[names[0]])
 
     def _codes(self, records: np.ndarray, role: str, highest: int) -> np.ndarray:
-        """A property as uint8, with 0 where it is absent or not a valid code."""
+        """A property as unsigned integers, with 0 where it is absent or not a valid code."""
         if role not in self.fields:
             return np.zeros(len(records), np.uint8)
         values = records[self.fields[role]]
-        return np.where(whole_numbers(values, highest), values, 0).astype(np.uint8)
+        return np.where(whole_numbers(values, highest), values, 0).astype(np.min_scalar_type(highest))
 
 
 def _skip_binary(stream: BinaryIO, element: Element, file_size: int) -> None:

@@ -27,7 +27,7 @@ def _slope(rise: float) -> float:
 @kernel
 def _echo(packed: int) -> tuple[int, int, int]:
     """Whether returns came before and after this one, and how many others. 0 of 0 reads as a single return."""
-    number, total = packed & 15, packed >> 4
+    number, total = packed & 15, packed >> 4 & 15
     return int(number > 1), int(max(number, 1) < total), min(max(total - 1, 0), 3)
 
 
@@ -42,7 +42,7 @@ def _describe_plane(plane: Plane, row: np.ndarray, at: int) -> None:
 @kernel
 def voxel_features(
     xyz: np.ndarray,
-    returns: np.ndarray,
+    readings: np.ndarray,
     grid: VoxelGrid,
     neighbours: np.ndarray,
     surfaces: Surfaces,
@@ -63,7 +63,7 @@ def voxel_features(
             point = grid.members[at]
             dz = xyz[point, 2] - z
             sums = add_point(sums, float(xyz[point, 0] - x), float(xyz[point, 1] - y), float(dz))
-            is_later, is_earlier, other_returns = _echo(returns[point])
+            is_later, is_earlier, other_returns = _echo(readings[point])
             later, earlier, others = later + is_later, earlier + is_earlier, others + other_returns
             bottom, top = min(bottom, dz), max(top, dz)
         count, own = sums[0], fit_plane(sums, width)
@@ -103,7 +103,7 @@ def voxel_features(
 
 @kernel
 def point_features(
-    xyz: np.ndarray, returns: np.ndarray, grid: VoxelGrid, surfaces: Surfaces, planes: np.ndarray, points: np.ndarray
+    xyz: np.ndarray, readings: np.ndarray, grid: VoxelGrid, surfaces: Surfaces, planes: np.ndarray, points: np.ndarray
 ) -> np.ndarray:
     """(len(points), POINT_FEATURES): the detail finer than a voxel."""
     features = np.empty((len(points), POINT_FEATURES), np.float32)
@@ -115,7 +115,7 @@ def point_features(
         x, y, z = xyz[point, 0], xyz[point, 1], xyz[point, 2]
         dx, dy, dz = x - grid.centres[voxel, 0], y - grid.centres[voxel, 1], z - grid.centres[voxel, 2]
         quarter = quarter_of(x - grid.corner_x, y - grid.corner_y, per_width)
-        features[at, 0], features[at, 1], features[at, 2] = _echo(returns[point])
+        features[at, 0], features[at, 1], features[at, 2] = _echo(readings[point])
         features[at, 3], features[at, 4], features[at, 5] = dx * per_width, dy * per_width, dz * per_width
         for plane in range(3):
             expected = planes[voxel, plane, 0] + planes[voxel, plane, 1] * dx + planes[voxel, plane, 2] * dy

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from api_schemas.model_card import Preprocessing
+from tilelabel.attributes import mean_channels
 from tilelabel.errors import BadFileError
 from tilelabel.geometry.features import point_features, voxel_features
 from tilelabel.geometry.pyramid import Pyramid, build_pyramid
@@ -25,24 +26,30 @@ class NetworkInputs:
     surfaces: Surfaces
     planes: np.ndarray
     xyz: np.ndarray
-    returns: np.ndarray
+    readings: np.ndarray
+    channels: int
 
     def point_features(self, points: np.ndarray) -> np.ndarray:
-        return point_features(self.xyz, self.returns, self.grid, self.surfaces, self.planes, points)
+        features = point_features(self.xyz, self.readings, self.grid, self.surfaces, self.planes, points)
+        if not self.channels:
+            return features
+        alone = np.arange(len(points), dtype=np.int32)
+        return np.hstack([features, mean_channels(self.readings[points], alone, len(points), self.channels)])
 
 
 def preprocess(
-    xyz: np.ndarray, returns: np.ndarray, surroundings: Surroundings, settings: Preprocessing
+    xyz: np.ndarray, readings: np.ndarray, surroundings: Surroundings, settings: Preprocessing
 ) -> NetworkInputs:
-    """Take (N >= 1, 3) int32 mm from a nearby origin, and (N,) uint8 `return number | number of returns << 4`."""
-    width, height = settings.voxel_mm
-    grid = voxelize(xyz, width, height)
+    """Take (N >= 1, 3) int32 mm from a nearby origin, and (N,) readings as `pack_readings` makes them."""
+    grid = voxelize(xyz, *settings.voxel_mm)
     if len(grid.centres) > MAX_VOXELS:
         raise BadFileError(
             f"the points fill {len(grid.centres):,} voxels of one block, and the limit is {MAX_VOXELS:,}: "
             "a scan of surfaces does not, so check the unit of Z"
         )
-    pyramid = build_pyramid(grid, height, settings.levels, settings.neighbours)
+    pyramid = build_pyramid(grid, settings)
     surfaces = build_surfaces(xyz, grid, pyramid.neighbours[0])
-    features, planes = voxel_features(xyz, returns, grid, pyramid.neighbours[0], surfaces, surroundings)
-    return NetworkInputs(features, pyramid, grid, surfaces, planes, xyz, returns)
+    features, planes = voxel_features(xyz, readings, grid, pyramid.neighbours[0], surfaces, surroundings)
+    if channels := settings.channels:
+        features = np.hstack([features, mean_channels(readings, grid.voxel_of_point, len(features), channels)])
+    return NetworkInputs(features, pyramid, grid, surfaces, planes, xyz, readings, channels)

@@ -1,22 +1,64 @@
-"""The kNN pyramid: ever coarser voxels, and the indices that link them."""
+"""The pyramid: ever fewer voxels, and the indices that link its levels."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
+from api_schemas.model_card import Preprocessing
+from tilelabel.geometry.hashing import scramble_rows
 from tilelabel.geometry.kernel import kernel
-from tilelabel.geometry.neighbours import nearest_neighbours
+from tilelabel.geometry.neighbours import ANY_REACH, REACH, nearest_neighbours
 from tilelabel.geometry.voxels import MM_PER_METRE, VoxelGrid, voxelize
+
+RADIUS = 2.5  # voxel widths: the reach of a kernel-point convolution
 
 
 @dataclass
 class Pyramid:
-    """Lists run from the finest level to the coarsest; the last two link level l to level l + 1."""
+    """Lists run from the finest level to the coarsest; the last two link level l to level l + 1.
+
+    Rows of indices are sorted nearest first, and a short row is filled up with its first entry.
+    """
 
     positions: list[np.ndarray]  # (V[l], 3) float32 metres from the block's middle
     neighbours: list[np.ndarray]  # (V[l], K) into level l
     pools: list[np.ndarray]  # (V[l + 1], K) into level l
     parents: list[np.ndarray]  # (V[l],) into level l + 1
+
+
+def build_pyramid(grid: VoxelGrid, settings: Preprocessing) -> Pyramid:
+    is_random, count = settings.pyramid == "random", settings.neighbours
+    grids = [grid]
+    for level in range(1, settings.levels):
+        width, height = (size << level for size in settings.voxel_mm)
+        grids.append((_random_quarter if is_random else voxelize)(grids[-1].centres, width, height))
+    # Neighbours beyond RADIUS may stay: they are out of every kernel point's reach.
+    neighbours = [nearest_neighbours(each, each.centres, count, ANY_REACH if is_random else REACH) for each in grids]
+    pools, parents = [], []
+    for near, (fine, coarse) in zip(neighbours, pairwise(grids), strict=False):
+        if settings.pyramid == "voxel":
+            pools.append(near[_central_members(coarse, fine.centres)])
+            parents.append(coarse.voxel_of_point)
+        else:
+            pool = nearest_neighbours(fine, coarse.centres, count, ANY_REACH if is_random else REACH)
+            pools.append(pool if is_random else _within_radius(pool, fine, coarse.centres))
+            parents.append(nearest_neighbours(coarse, fine.centres, 1, ANY_REACH).ravel())
+    middle = np.median(grids[-1].centres, axis=0).astype(np.int32)
+    positions = [(each.centres - middle).astype(np.float32) / MM_PER_METRE for each in grids]
+    return Pyramid(positions, neighbours, pools, parents)
+
+
+def _random_quarter(centres: np.ndarray, width: int, height: int) -> VoxelGrid:
+    """A grid that sorts the survivors into columns, for the search, without merging any."""
+    survivors = centres[np.sort(np.argsort(scramble_rows(centres), kind="stable")[: -(-len(centres) // 4)])]
+    grid = voxelize(survivors, width, height)
+    return grid._replace(centres=survivors[grid.members], column_start=grid.member_start[grid.column_start])
+
+
+def _within_radius(indices: np.ndarray, grid: VoxelGrid, queries: np.ndarray) -> np.ndarray:
+    distances = np.linalg.norm(grid.centres[indices] - queries[:, None], axis=2)
+    return np.where(distances <= RADIUS * grid.width, indices, indices[:, :1])
 
 
 @kernel
@@ -32,23 +74,6 @@ def _central_members(coarse: VoxelGrid, fine_centres: np.ndarray) -> np.ndarray:
             if distance < nearest:
                 nearest, result[voxel] = distance, member
     return result
-
-
-def build_pyramid(grid: VoxelGrid, voxel_height: int, levels: int, neighbour_count: int) -> Pyramid:
-    """Double the voxels of `grid` level by level, which quarters the voxels on a surface."""
-    grids = [grid]
-    for level in range(1, levels):
-        grids.append(voxelize(grids[-1].centres, grid.width << level, voxel_height << level))
-    neighbours = [nearest_neighbours(level_grid, neighbour_count) for level_grid in grids]
-    middle = np.median(grids[-1].centres, axis=0).astype(np.int32)
-    return Pyramid(
-        positions=[(level_grid.centres - middle).astype(np.float32) / MM_PER_METRE for level_grid in grids],
-        neighbours=neighbours,
-        pools=[
-            neighbours[level][_central_members(grids[level + 1], grids[level].centres)] for level in range(levels - 1)
-        ],
-        parents=[coarse.voxel_of_point for coarse in grids[1:]],
-    )
 
 
 def join_pyramids(pyramids: list[Pyramid]) -> Pyramid:
