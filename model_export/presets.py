@@ -1,117 +1,107 @@
-"""Recipes: a network, its preprocessing and its training schedule."""
+"""The built-in recipes."""
 
 from pathlib import Path
-from typing import Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    ValidationError,
-    model_validator,
-)
+from pydantic import ValidationError
 
 from api_schemas.model_card import Preprocessing
 from api_schemas.problem import describe_invalid
 from model_export.networks.pointnest import PointNestConfig
+from model_export.networks.pyramid_point import PyramidPointConfig
+from model_export.recipe import Recipe, Variety
 from tilelabel.errors import BadOptionError
 
-
-class Recipe(BaseModel):
-    """Everything but the data that decides the weights."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    network: PointNestConfig
-    preprocessing: Preprocessing
-    steps: PositiveInt
-    seed: NonNegativeInt = 0
-    learning_rate: PositiveFloat
-    crops_per_step: int = Field(ge=2, description="Batch norm needs two, since a crop may hold a single voxel.")
-    crop_columns: PositiveInt = Field(description="Occupied voxel columns in a typical crop.")
-    simulated: float = Field(0, ge=0, le=1, description="The share of crops that are simulated.")
-    pasted: float = Field(0, ge=0, le=1, description="The share that receive patches of another, real tile.")
-    bent: float = Field(0, ge=0, le=1, description="The share of real crops that are laid over hills.")
-    closed_crowns: float = Field(0, ge=0, le=1, description="The share of real crops whose crowns are made opaque.")
-    landscapes: dict[str, PositiveFloat] = Field(
-        {"village": 5, "city": 4, "industry": 3, "hill-town": 4, "polder": 1.5, "hills": 4, "alpine": 1.5},
-        min_length=1,
-        description="The weight of each among the simulated scenes.",
-    )
-    averaged_from: float = Field(1, ge=0, le=1, description="The result is the mean of the weights from this share on.")
-    hedges: float = Field(0, ge=0, le=1, description="The share of real crops that gain made-up hedges.")
-    frozen_from: float = Field(
-        0.6, ge=0, le=1, description="From this share of the run, batch norms work as in serving."
-    )
-
-    @model_validator(mode="after")
-    def _one_width_per_level(self) -> Self:
-        if len(self.network.widths) != self.preprocessing.levels:
-            raise ValueError("network.widths must hold one width for each of preprocessing.levels")
-        return self
-
-
-PRESETS = {
-    "airborne": Recipe(
-        network=PointNestConfig(
-            widths=(32, 48, 64, 96, 128),
-            stem=None,
-            convolution="max",
-            encoder_convolutions=2,
-            decoder_convolutions=1,
-            nested=True,
-            head=(48, 32),
-            point_head=True,
-            dropout=0,
-        ),
-        preprocessing=Preprocessing(
-            voxel_width=1.2, voxel_height=0.8, levels=5, neighbours=12, block_size=192, halo=19.2, blend=2
-        ),
-        steps=21_000,
-        learning_rate=0.005,
-        crops_per_step=5,
-        crop_columns=1600,
-        simulated=0.6,
-        bent=0.4,
-        closed_crowns=0.15,
+_POINTNEST_SMALL = Recipe(
+    network=PointNestConfig(
+        widths=(32, 48, 64, 96, 128),
+        stem=None,
+        convolution="max",
+        encoder_convolutions=2,
+        decoder_convolutions=1,
+        head=(48, 32),
+        point_head=True,
+        dropout=0,
     ),
-    "paper": Recipe(
-        network=PointNestConfig(
-            widths=(16, 64, 128, 256, 512),
-            stem=8,
-            convolution="attention",
-            encoder_convolutions=2,
-            decoder_convolutions=2,
-            nested=True,
-            head=(64, 32),
-            point_head=False,
-            dropout=0.5,
-        ),
-        preprocessing=Preprocessing(
-            voxel_width=0.06, voxel_height=0.06, levels=5, neighbours=16, block_size=11.52, halo=1.92, blend=0.5
-        ),
-        steps=50_000,
-        learning_rate=0.005,
-        crops_per_step=2,
-        crop_columns=20_000,
+    preprocessing=Preprocessing(
+        voxel_width=1.2, voxel_height=0.8, levels=5, neighbours=12, block_size=192, halo=19.2, blend=2
     ),
-}
-# The second stage of the shipped model. It starts from the first one's weights.
-PRESETS["airborne-finish"] = PRESETS["airborne"].model_copy(
-    update={
-        "steps": 2500,
-        "seed": 1,
-        "learning_rate": 0.0007,
-        "landscapes": PRESETS["airborne"].landscapes | {"hill-town": 9.0, "alpine": 2.0},
-        "closed_crowns": 0.5,
-        "hedges": 0.7,
-        "frozen_from": 0.0,
-        "averaged_from": 0.2,
+    steps=2000,
+    crops_per_step=5,
+    crop_columns=1600,
+    learning_rate=0.005,
+    averaged_from=0.8,
+)
+_PYRAMID_POINT_SMALL = _POINTNEST_SMALL.changed(
+    {
+        "network": PyramidPointConfig(widths=(48, 64, 96, 128, 192), head=(48, 32), point_head=True, dropout=0),
+        "preprocessing.pyramid": "radius",
+        "preprocessing.neighbours": 16,
     }
 )
+_AIRBORNE = {
+    "variety": Variety(simulated=0.65, bent=0.4, closed_crowns=0.4, hedges=0.6, streams=10),
+    "crops_per_step": 32,
+    "learning_rate": 0.006,
+    "frozen_from": 0.75,
+    "averaged_from": 0.85,
+}
+_POINTNEST_PAPER = Recipe(
+    network=PointNestConfig(
+        widths=(16, 64, 128, 256, 512),
+        inputs="coordinates",
+        stem=8,
+        convolution="edge",
+        encoder_convolutions=2,
+        decoder_convolutions=2,
+        deep_supervision=True,
+        head=(64, 32),
+        point_head=False,
+        dropout=0.5,
+    ),
+    preprocessing=Preprocessing(
+        voxel_width=0.06,
+        voxel_height=0.06,
+        levels=5,
+        pyramid="random",
+        neighbours=16,
+        block_size=7.68,
+        halo=1.92,
+        blend=0.5,
+    ),
+    steps=50_000,
+    crops_per_step=2,
+    crop_columns=None,
+    optimizer="adam",
+    learning_rate=0.01,
+    decay=0.95,
+    class_weights=True,
+    overlap_weight=0,
+    frozen_from=1,
+)
+_PYRAMID_POINT_PAPER = _POINTNEST_PAPER.changed(
+    {
+        "network": PyramidPointConfig(
+            widths=(64, 128, 256, 512, 1024), inputs="constant", head=(64,), point_head=False, dropout=0
+        ),
+        "preprocessing.pyramid": "radius",
+        "preprocessing.neighbours": 32,
+        "preprocessing.crop_radius": 3,
+        "steps": 200_000,
+        "crops_per_step": 8,
+        "optimizer": "sgd",
+        "epochs": 400,
+        "decay": 0.1 ** (1 / 100),
+        "class_weights": False,
+    }
+)
+PRESETS = {
+    "pointnest-small": _POINTNEST_SMALL,
+    "pointnest-airborne": _POINTNEST_SMALL.changed(_AIRBORNE | {"steps": 15_000}),
+    "pointnest-paper": _POINTNEST_PAPER,
+    "pyramid-point-small": _PYRAMID_POINT_SMALL,
+    "pyramid-point-airborne": _PYRAMID_POINT_SMALL.changed(_AIRBORNE | {"steps": 8000}),
+    "pyramid-point-paper": _PYRAMID_POINT_PAPER,
+}
 
 
 def find_recipe(name_or_file: str) -> Recipe:

@@ -5,28 +5,30 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 
-from model_export.networks.pointnest import PointNest, PointNestConfig
-from tilelabel.bundle import WEIGHTS_FILE, Bundle
+from model_export.networks.layers import Levels
+from model_export.networks.segmenter import Segmenter
+from tilelabel.bundle import Bundle
 from tilelabel.geometry.pyramid import Pyramid
 
 
+def open_backend(bundle: Bundle, on_gpu: bool) -> "TorchBackend":
+    if on_gpu and not torch.cuda.is_available():
+        raise RuntimeError("torch finds no GPU")
+    return TorchBackend(Segmenter.load(bundle), "cuda" if on_gpu else "cpu")
+
+
 class TorchBackend:
-    def __init__(self, bundle: Bundle, on_gpu: bool) -> None:
-        if on_gpu and not torch.cuda.is_available():
-            raise RuntimeError("torch finds no GPU")
-        card, self._device = bundle.card, "cuda" if on_gpu else "cpu"
-        self.provider = f"torch-{self._device}"
-        self._network = PointNest(PointNestConfig.model_validate(card.network), card.preprocessing, len(card.classes))
-        self._network.load_state_dict(load_file(bundle.folder / WEIGHTS_FILE))
-        self._network.eval().fold_norms()
-        self._network.to(self._device)
+    def __init__(self, network: Segmenter, device: str) -> None:
+        """The network is changed, and can no longer be trained."""
+        self.provider, self._device = f"torch-{device}", device
+        network.eval().fold_norms()
+        self._network = network.to(device)
 
     def embed(self, features: np.ndarray, pyramid: Pyramid) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         with _inferring():
             levels = {kind: list(map(self._upload, arrays)) for kind, arrays in vars(pyramid).items()}
-            embeddings = self._network.backbone(self._upload(features), **levels)
+            embeddings, _ = self._network.backbone(self._upload(features), Levels(**levels))
 
         def classify(voxels: np.ndarray, point_features: np.ndarray) -> np.ndarray:
             with _inferring():

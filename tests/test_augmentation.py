@@ -10,7 +10,9 @@ GROUND, VEGETATION, BUILDING = (CLASS_BIT[name] for name in ("ground", "vegetati
 def lawn(rng, slope=0.0):
     xy = np.vstack([rng.uniform(-30, 30, (20_000, 2)), [29, 29]])
     xyz = np.column_stack([xy, slope * xy[:, 0]]).astype(np.float32)
-    return Points(xyz, np.full(len(xy), 0x11, np.uint8), np.full(len(xy), GROUND, np.uint16))
+    return Points(
+        xyz, np.full(len(xy), 0x11, np.uint8), np.full(len(xy), GROUND, np.uint16), np.empty((len(xy), 0), np.uint8)
+    )
 
 
 def test_pasted_plants_stand_on_the_hosts_ground_and_spare_its_buildings():

@@ -1,52 +1,42 @@
-import json
-import math
+import shutil
 
 import pytest
 import torch
 
 import tilelabel
-from model_export.presets import PRESETS, Recipe
-from model_export.simulation import simulate, write_scan
+from api_schemas.model_card import ModelClass
+from model_export.networks.segmenter import Segmenter
+from model_export.presets import PRESETS
+from model_export.recipe import parse_settings
+from model_export.training.batches import Lessons
 from model_export.training.checkpoint import Checkpoint
-from model_export.training.corpus import Corpus
-from model_export.training.loss import set_loss
+from model_export.training.fine_tuning import inherit_weights
+from model_export.training.manifest import read_corpus
+from model_export.training.optimizers import learning_rate
 from model_export.training.trainer import train
+from tests.corpora import tiny_recipe, write_manifest
 from tests.servers import run_cli
+from tilelabel.bundle import named_bundle
 from tilelabel.errors import BadFileError, BadOptionError
 
-SCHEME = {"1": ["other"], "2": ["ground"], "4": ["vegetation"], "5": ["vegetation"], "6": ["building"]}
+SETTINGS = tiny_recipe(1).preprocessing
 
 
-def small_recipe(steps, seed=0, simulated=0):
-    recipe = PRESETS["airborne"].model_dump()
-    recipe["network"] |= {"widths": (16, 16, 16), "dropout": 0.1}
-    recipe["preprocessing"]["levels"] = 3
-    return Recipe(
-        **recipe | {"steps": steps, "seed": seed, "simulated": simulated, "crops_per_step": 2, "crop_columns": 700}
-    )
-
-
-def write_manifest(folder, scheme=SCHEME, files=("train/a.laz", "val/never-opened.laz")):
-    entries = [{"file": name, "site": "a", "scheme": "s", "producer": "simulated", "licence": "CC0"} for name in files]
-    (folder / "corpus.json").write_text(json.dumps({"schemes": {"s": scheme}, "files": entries}))
-    return folder / "corpus.json"
-
-
-@pytest.fixture
-def manifest(tmp_path):
-    (tmp_path / "train").mkdir()
-    write_scan(simulate(size=150, density=4, seed=1), tmp_path / "train/a.laz")
-    return write_manifest(tmp_path)
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    return read_corpus(write_manifest(tmp_path_factory.mktemp("corpus")), SETTINGS)
 
 
 def same_weights(first, second):
-    pairs = zip(Checkpoint.load(first).weights.values(), Checkpoint.load(second).weights.values(), strict=True)
+    pairs = zip(*(Checkpoint.load(run).network().state_dict().values() for run in (first, second)), strict=True)
     return all(torch.equal(a, b) for a, b in pairs)
 
 
-def test_train_export_and_label_from_the_command_line(manifest, tmp_path):
-    (tmp_path / "recipe.json").write_text(small_recipe(1).model_dump_json())
-    trained = run_cli("train", manifest, tmp_path / "run", "--preset", tmp_path / "recipe.json", "--steps", 300)
+def test_train_export_and_label_from_the_command_line(tmp_path):
+    (tmp_path / "recipe.json").write_text(tiny_recipe(1, variety={"hedges": 0.2}).model_dump_json())
+    trained = run_cli(
+        "train", write_manifest(tmp_path), tmp_path / "run", "--preset", tmp_path / "recipe.json", "--steps", 300
+    )
     assert "step 300 of 300" in trained.stderr
     assert run_cli("export", tmp_path / "run", tmp_path / "mine").returncode == 0
     report = tilelabel.label(
@@ -56,8 +46,8 @@ def test_train_export_and_label_from_the_command_line(manifest, tmp_path):
     assert min(row.iou for row in report.evaluation.classes if row.code in (2, 5, 6)) > 0.5
 
 
-def test_a_resumed_run_equals_an_unbroken_one_and_the_seed_matters(manifest, tmp_path):
-    corpus, steps_run = Corpus(manifest), []
+def test_a_resumed_run_equals_an_unbroken_one_with_a_loader_and_the_seed_matters(corpus, tmp_path):
+    recipe, steps_run = tiny_recipe(6, variety={"simulated": 0.5}, averaged_from=0.2), []
 
     def stop_at_three(step, loss):
         steps_run.append(step)
@@ -65,54 +55,78 @@ def test_a_resumed_run_equals_an_unbroken_one_and_the_seed_matters(manifest, tmp
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(corpus, small_recipe(6, simulated=0.5), tmp_path / "resumed", checkpoint_seconds=0, on_step=stop_at_three)
-    train(corpus, small_recipe(6, simulated=0.5), tmp_path / "resumed", on_step=stop_at_three)
-    train(corpus, small_recipe(6, simulated=0.5), tmp_path / "unbroken")
-    train(corpus, small_recipe(6, seed=1, simulated=0.5), tmp_path / "reseeded")
+        train(corpus, recipe, tmp_path / "resumed", on_step=stop_at_three)
+    train(corpus, recipe, tmp_path / "resumed", on_step=stop_at_three)
+    train(corpus, recipe, tmp_path / "unbroken", cores=2)
+    train(corpus, recipe.changed({"seed": 1}), tmp_path / "reseeded")
     assert steps_run == [1, 2, 3, 4, 5, 6]
     assert same_weights(tmp_path / "resumed", tmp_path / "unbroken")
+    assert Checkpoint.load(tmp_path / "resumed").history == Checkpoint.load(tmp_path / "unbroken").history
     assert not same_weights(tmp_path / "reseeded", tmp_path / "unbroken")
 
 
-def test_training_goes_on_from_a_bundle(manifest, tmp_path, bundle):
-    recipe, losses = PRESETS["airborne"].model_copy(update={"steps": 1, "simulated": 0}), []
+def test_training_goes_on_from_a_bundle(corpus, tmp_path, bundle):
+    recipe, losses = PRESETS["pointnest-small"].changed({"steps": 1}), []
     for run, parent in (("fresh", None), ("warm", bundle)):
-        train(Corpus(manifest), recipe, tmp_path / run, start_from=parent, on_step=lambda _, loss: losses.append(loss))
+        train(corpus, recipe, tmp_path / run, start_from=parent, on_step=lambda _, loss: losses.append(loss))
     assert losses[1] < losses[0] / 2
     training = Checkpoint.load(tmp_path / "warm").training
     assert training.earlier_steps == bundle.card.training.earlier_steps + bundle.card.training.steps
     assert training.credits[1:] == bundle.card.training.credits
     with pytest.raises(BadOptionError, match="another network"):
-        train(Corpus(manifest), small_recipe(1), tmp_path / "other", start_from=bundle)
+        train(corpus, tiny_recipe(1), tmp_path / "other", start_from=bundle)
 
 
-def test_the_average_is_the_mean_of_the_last_steps(manifest, tmp_path):
+@pytest.mark.parametrize("architecture", ["pointnest", "pyramid-point"])
+def test_fine_tuning_starts_with_the_parents_answers_for_the_classes_that_it_knows(corpus, architecture):
+    parent, plain = named_bundle(f"{architecture}-airborne"), PRESETS[f"{architecture}-small"]
+    recipe = plain.changed({"preprocessing.attributes": ["colour"]})
+    classes = [ModelClass(name=name, code=code) for code, name in enumerate(["Building", "car", "ground"])]
+    network = Segmenter(recipe.network, recipe.preprocessing, len(classes)).eval()
+    inherit_weights(network, recipe, classes, parent)
+    batch = Lessons(corpus, plain)[0].batch
+    coloured = {
+        name: torch.cat([x := getattr(batch, name), torch.randn(len(x), 3)], 1)
+        for name in ("voxel_features", "point_features")
+    }
+    with torch.no_grad():
+        before, after = batch.logits(Segmenter.load(parent).eval())[0], batch._replace(**coloured).logits(network)[0]
+    torch.testing.assert_close(after[:, [0, 2]], before[:, [3, 1]], atol=1e-3, rtol=1e-3)
+
+
+def test_the_average_is_the_mean_of_the_last_steps(corpus, tmp_path):
     biases = []
     train(
-        Corpus(manifest),
-        small_recipe(6).model_copy(update={"averaged_from": 0.5, "learning_rate": 1.0}),
+        corpus,
+        tiny_recipe(6, averaged_from=0.5, learning_rate=1.0),
         tmp_path,
-        checkpoint_seconds=0,
         on_step=lambda *_: biases.append(Checkpoint.load(tmp_path).weights["head.detail.bias"]),
     )
     torch.testing.assert_close(Checkpoint.load(tmp_path).average["head.detail.bias"], sum(biases[3:]) / 3)
 
 
-def test_another_run_is_not_overwritten(manifest, tmp_path):
-    train(Corpus(manifest), small_recipe(1), tmp_path / "run")
+def test_neither_another_run_nor_a_model_is_overwritten(corpus, tmp_path, bundle):
+    train(corpus, tiny_recipe(1), tmp_path / "run")
     with pytest.raises(BadOptionError, match="other settings"):
-        train(Corpus(manifest), small_recipe(2), tmp_path / "run")
+        train(corpus, tiny_recipe(2), tmp_path / "run")
+    with pytest.raises(BadOptionError, match="holds a model"):
+        train(corpus, tiny_recipe(2), shutil.copytree(bundle.folder, tmp_path / "model"))
 
 
-def test_the_paper_preset_trains(manifest, tmp_path):
-    losses = []
-    train(
-        Corpus(manifest),
-        PRESETS["paper"].model_copy(update={"steps": 2}),
-        tmp_path,
-        on_step=lambda _, x: losses.append(x),
+def test_the_papers_schedules():
+    nest, pyramid = PRESETS["pointnest-paper"], PRESETS["pyramid-point-paper"]
+    assert [learning_rate(nest, step) for step in (0, 499, 500, 1000)] == pytest.approx([0.01, 0.01, 0.0095, 0.009025])
+    assert learning_rate(pyramid, 100 * 500) == pytest.approx(0.001)
+
+
+def test_settings_are_read_as_typed_and_checked():
+    recipe = tiny_recipe(1).changed(
+        parse_settings(["Network.Nested = False", "optimizer=SGD", "network.widths=[8, 8]"])
     )
-    assert [0 < loss < 10 for loss in losses] == [True, True]
+    assert (recipe.network.nested, recipe.optimizer, recipe.preprocessing.levels) == (False, "sgd", 2)
+    for setting, cause in (("network.nest=false", "nest: unknown name"), ("a.b=1", "no setting 'a.b'"), ("x", "NAME=")):
+        with pytest.raises(BadOptionError, match=cause):
+            recipe.changed(parse_settings([setting]))
 
 
 @pytest.mark.parametrize(
@@ -125,10 +139,4 @@ def test_the_paper_preset_trains(manifest, tmp_path):
 )
 def test_a_bad_manifest_is_named(tmp_path, change, cause):
     with pytest.raises(BadFileError, match=cause):
-        Corpus(write_manifest(tmp_path, **change))
-
-
-def test_the_loss_accepts_any_class_of_a_set():
-    allowed = torch.tensor([[True, True, False]])
-    losses = [set_loss(torch.tensor([logits]), allowed).item() for logits in ([20.0, 0, 0], [20.0, 20, 0], [0.0, 0, 0])]
-    assert losses == pytest.approx([0, 0, math.log(3 / 2)], abs=1e-4)
+        read_corpus(write_manifest(tmp_path, **change), SETTINGS)

@@ -1,23 +1,57 @@
-"""The layers that PointNest is built from. Features are (voxels, channels)."""
+"""What both networks are made of. Features are (voxels, channels)."""
+
+from abc import ABC, abstractmethod
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 import torch
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 from torch import Tensor, nn
 
-from model_export.networks.neighbour_max import gather, largest_rise
+from tilelabel.geometry.features import POINT_FEATURES, VOXEL_FEATURES
 
 LEAK = 0.2
+
+SideLogits = list[tuple[int, Tensor]]  # for deep supervision: a level, and class logits for its voxels
+
+
+class Levels(NamedTuple):
+    """A `Pyramid` as tensors."""
+
+    positions: list[Tensor]
+    neighbours: list[Tensor]
+    pools: list[Tensor]
+    parents: list[Tensor]
+
+
+class SharedConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    widths: tuple[PositiveInt, ...] = Field(min_length=2, max_length=8, description="Channels at each level.")
+    inputs: Literal["features", "coordinates", "constant"] = Field(
+        "features", description="What a voxel enters with, besides colour and intensity. The papers use the last two."
+    )
+    head: tuple[PositiveInt, ...] = Field(min_length=1)
+    point_head: bool = Field(description="Whether each point's own features join its voxel's in the head.")
+    dropout: float = Field(ge=0, lt=1)
+
+
+def activate(features: Tensor) -> Tensor:
+    return nn.functional.leaky_relu(features, LEAK, inplace=True)
 
 
 class Unit(nn.Module):
     """Linear, batch norm, LeakyReLU."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, *, activated: bool = True) -> None:
         super().__init__()
         self.linear = nn.Linear(inputs, outputs, bias=False)
         self.norm: nn.Module = nn.BatchNorm1d(outputs)
+        self.activated = activated
 
     def forward(self, features: Tensor) -> Tensor:
-        return nn.functional.leaky_relu(self.norm(self.linear(features)), LEAK, inplace=True)
+        result = self.norm(self.linear(features))
+        return activate(result) if self.activated else result
 
     def fold_norm(self) -> None:
         """Merge the batch norm into the linear layer, for inference."""
@@ -25,50 +59,35 @@ class Unit(nn.Module):
             self.linear, self.norm = nn.utils.fuse_linear_bn_eval(self.linear, self.norm), nn.Identity()
 
 
-class AttentionConvolution(nn.Module):
-    """The paper's graph convolution: a position code per edge, then a softmax over the neighbours per channel."""
+class Backbone(nn.Module, ABC):
+    """From voxel features and the pyramid to one embedding per voxel."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, config: SharedConfig, channels: int) -> None:
         super().__init__()
-        self.position = Unit(10, width)
-        self.score = nn.Linear(2 * width, 2 * width, bias=False)
-        self.output = Unit(2 * width, width)
+        self._inputs, self._channels = config.inputs, channels
+        self.input_width = {"features": VOXEL_FEATURES, "coordinates": 3, "constant": 1}[config.inputs] + channels
 
-    def forward(self, features: Tensor, positions: Tensor, neighbours: Tensor) -> Tensor:
-        others = gather(positions, neighbours)
-        centres = positions[:, None].expand_as(others)
-        offsets = centres - others
-        geometry = torch.cat([offsets.square().sum(-1, keepdim=True).sqrt(), offsets, centres, others], -1)
-        code = self.position(geometry.flatten(0, 1)).unflatten(0, (-1, neighbours.shape[1]))
-        edges = torch.cat([gather(features, neighbours) - features[:, None], code], -1)
-        return self.output((self.score(edges).softmax(1) * edges).sum(1))
+    def forward(self, features: Tensor, levels: Levels) -> tuple[Tensor, SideLogits]:
+        if self._inputs != "features":
+            own = levels.positions[0] if self._inputs == "coordinates" else torch.ones_like(features[:, :1])
+            features = torch.cat([own, features[:, VOXEL_FEATURES:]], 1) if self._channels else own
+        return self.encode(features, levels)
+
+    @abstractmethod
+    def encode(self, inputs: Tensor, levels: Levels) -> tuple[Tensor, SideLogits]: ...
 
 
-class MaxConvolution(nn.Module):
-    """Linear before gather: max over j of W(f_j - f_i) + P(p_j - p_i) needs no matrix product per edge."""
+class Head(nn.Module):
+    """From a point's own features and its voxel's embedding to class logits."""
 
-    def __init__(self, width: int, voxel_width: float) -> None:
+    def __init__(self, config: SharedConfig, channels: int, classes: int) -> None:
         super().__init__()
-        self.feature = nn.Linear(width, width, bias=False)
-        self.position = nn.Linear(3, width, bias=False)
-        self.output = Unit(width, width)
-        self.voxels_per_metre = 1 / voxel_width
+        self.detail = nn.Linear(POINT_FEATURES + channels, config.head[0]) if config.point_head else None
+        self.layers = nn.Sequential(
+            *(Unit(inputs, outputs) for inputs, outputs in pairwise(config.head)),
+            nn.Dropout(config.dropout),
+            nn.Linear(config.head[-1], classes),
+        )
 
-    def forward(self, features: Tensor, positions: Tensor, neighbours: Tensor) -> Tensor:
-        per_metre = self.position.weight.T * self.voxels_per_metre
-        return self.output(largest_rise(self.feature(features), positions, per_metre, neighbours))
-
-
-class AggregationUnit(nn.Module):
-    """A unit, then graph convolutions that each read, and add to, the sum of all before them."""
-
-    def __init__(self, inputs: int, width: int, convolutions: list[nn.Module]) -> None:
-        super().__init__()
-        self.entry = Unit(inputs, width)
-        self.convolutions = nn.ModuleList(convolutions)
-
-    def forward(self, features: Tensor, positions: Tensor, neighbours: Tensor) -> Tensor:
-        total = self.entry(features)
-        for convolution in self.convolutions:
-            total = total + convolution(total, positions, neighbours)
-        return nn.functional.leaky_relu(total, LEAK, inplace=True)
+    def forward(self, embeddings: Tensor, point_features: Tensor) -> Tensor:
+        return self.layers(embeddings if self.detail is None else activate(embeddings + self.detail(point_features)))

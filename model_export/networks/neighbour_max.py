@@ -14,13 +14,18 @@ from tilelabel.geometry.kernel import kernel
 
 def gather(values: Tensor, indices: Tensor) -> Tensor:
     """values[indices] for (V, C) values, in the form that exports as a single Gather."""
-    return torch.nn.functional.embedding(indices, values)
+    if torch.compiler.is_exporting():
+        return torch.nn.functional.embedding(indices, values)
+    return values.index_select(0, indices.flatten()).unflatten(0, indices.shape)  # its gradient needs no sort
 
 
 def neighbour_max(values: Tensor, neighbours: Tensor) -> Tensor:
     """(V, C) values and (Q, K) indices give (Q, C)."""
     if _trains_on_cpu(values):
         return _FusedMax.apply(values.float(), neighbours, False).to(values.dtype)  # type: ignore[no-untyped-call]
+    if values.requires_grad and values.is_cuda:  # only the winners enter the graph
+        winners = neighbours.long().gather(1, gather(values.detach(), neighbours).argmax(1))
+        return values.gather(0, winners)
     return gather(values, neighbours).amax(dim=1)
 
 

@@ -16,6 +16,11 @@ PATCHES = 4
 HEDGES = 5
 
 
+def _with_anchor(points: Points, is_kept: np.ndarray) -> Points:
+    is_kept[-1] = True
+    return points[np.flatnonzero(is_kept)]
+
+
 def vary_returns(points: Points, rng: np.random.Generator) -> Points:
     """Imitate files without return numbers, and sensors that record one return or two."""
     draw = rng.random()
@@ -23,11 +28,11 @@ def vary_returns(points: Points, rng: np.random.Generator) -> Points:
     if draw < 0.2:
         points.returns[:] = SINGLE_RETURN
     elif draw < 0.35:
-        points = points[np.union1d(np.flatnonzero(number <= 1), [len(number) - 1])]
+        points = _with_anchor(points, number <= 1)
         points.returns[rng.random(len(points.returns)) < rng.uniform(0.5, 1.5)] = SINGLE_RETURN
     elif draw < 0.45:
         points.returns = np.minimum(number, 2) | np.minimum(total, 2) << 4
-        points = points[np.union1d(np.flatnonzero((number <= 1) | (number >= total)), [len(number) - 1])]
+        points = _with_anchor(points, (number <= 1) | (number >= total))
     return points
 
 
@@ -52,9 +57,8 @@ def close_crowns(points: Points, rng: np.random.Generator) -> Points:
     closed[plant] = own[plant] - points.xyz[plant, 2] < rng.uniform(1, 4)
     points.xyz[closed, 2] = skin[closed[plant]]
     hidden = ~closed & (own - points.xyz[:, 2] > 1) & (rng.random(len(plant)) < rng.uniform(0.8, 1.1))
-    hidden[-1] = False
     points.returns[rng.random(len(plant)) < rng.uniform(0.7, 1.3)] = SINGLE_RETURN
-    return points[np.flatnonzero(~hidden)]
+    return _with_anchor(points, ~hidden)
 
 
 def plant_hedges(points: Points, rng: np.random.Generator) -> None:

@@ -1,75 +1,103 @@
 """Crops, preprocessed and joined into one graph with no edges between them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
-from model_export.networks.pointnest import PointNest
-from model_export.presets import Recipe
+from model_export.networks.layers import Levels, SideLogits
+from model_export.networks.segmenter import Segmenter
+from model_export.recipe import Recipe
 from model_export.training.corpus import Corpus
 from model_export.training.crops import random_crop
-from model_export.training.tiles import CLASSES
+from tilelabel.attributes import pack_readings
 from tilelabel.geometry.preprocess import NetworkInputs, preprocess
 from tilelabel.geometry.pyramid import join_pyramids
 
 POINTS_PER_VOXEL = 1.5  # that reach the head and the loss; further points of the same voxel add little
 
 
-@dataclass
-class Batch:
+class Batch(NamedTuple):
     voxel_features: Tensor
-    positions: list[Tensor]
-    neighbours: list[Tensor]
-    pools: list[Tensor]
-    parents: list[Tensor]
+    levels: Levels
     voxel_of_point: Tensor
     point_features: Tensor
 
-    def logits(self, network: PointNest) -> Tensor:
-        embeddings = network.backbone(self.voxel_features, self.positions, self.neighbours, self.pools, self.parents)
-        return network.head(embeddings.index_select(0, self.voxel_of_point), self.point_features)
+    def to(self, device: str) -> "Batch":
+        def move(tensor: Tensor) -> Tensor:
+            return tensor.to(device, non_blocking=True)
+
+        levels = Levels(*(list(map(move, tensors)) for tensors in self.levels))
+        return Batch(move(self.voxel_features), levels, move(self.voxel_of_point), move(self.point_features))
+
+    def logits(self, network: Segmenter) -> tuple[Tensor, SideLogits]:
+        embeddings, side_logits = network.backbone(self.voxel_features, self.levels)
+        return network.head(embeddings.index_select(0, self.voxel_of_point), self.point_features), side_logits
 
 
-def _padded(rows: np.ndarray) -> np.ndarray:
+class Lesson(NamedTuple):
+    """A batch, with the classes that its points and its finest voxels may be, as (rows, classes) masks."""
+
+    batch: Batch
+    points: Tensor
+    voxels: Tensor
+
+
+def _padded(rows: np.ndarray) -> Tensor:
     """Repeat the first rows up to one of eight sizes per doubling: torch compiles a CPU kernel for each new shape."""
     step = 1 << max(len(rows).bit_length() - 4, 0)
-    return np.concatenate([rows, rows[: -len(rows) % step]])
+    return torch.from_numpy(np.concatenate([rows, rows[: -len(rows) % step]]))
 
 
-def join(blocks: list[NetworkInputs], points: list[np.ndarray], device: str = "cpu") -> Batch:
+def join(blocks: list[NetworkInputs], points: list[np.ndarray]) -> Batch:
     """One batch of several blocks, in which the head labels `points[i]` of block i, and then the first few again."""
-
-    def tensor(array: np.ndarray) -> Tensor:
-        return torch.from_numpy(_padded(array)).to(device)
-
     pyramid = join_pyramids([block.pyramid for block in blocks])
     starts = accumulate((len(block.voxel_features) for block in blocks), initial=0)
     parts = list(zip(blocks, points, starts, strict=False))
     return Batch(
-        voxel_features=tensor(np.concatenate([block.voxel_features for block in blocks])),
-        voxel_of_point=tensor(np.concatenate([block.grid.voxel_of_point[own] + start for block, own, start in parts])),
-        point_features=tensor(np.concatenate([block.point_features(own) for block, own, _ in parts])),
-        **{kind: list(map(tensor, arrays)) for kind, arrays in vars(pyramid).items()},
+        _padded(np.concatenate([block.voxel_features for block in blocks])),
+        Levels(**{kind: list(map(_padded, arrays)) for kind, arrays in vars(pyramid).items()}),
+        _padded(np.concatenate([block.grid.voxel_of_point[own] + start for block, own, start in parts])),
+        _padded(np.concatenate([block.point_features(own) for block, own, _ in parts])),
     )
 
 
-def training_batch(corpus: Corpus, recipe: Recipe, step: int, device: str) -> tuple[Batch, Tensor]:
-    """The batch and its (points, classes) allowed classes. They follow from the seed and the step alone."""
-    rng = np.random.default_rng([recipe.seed, step])
-    blocks, points, allowed = [], [], []
-    simulated = int(recipe.simulated * recipe.crops_per_step + rng.random())  # an even mix steadies the batch norms
-    for index in range(recipe.crops_per_step):
-        crop, surroundings = random_crop(corpus, recipe, step, index < simulated, rng)
-        block = preprocess(crop.millimetres(), crop.returns, surroundings, recipe.preprocessing)
-        chosen = np.flatnonzero(crop.allowed)
-        wanted = int(POINTS_PER_VOXEL * len(block.voxel_features))
-        if len(chosen) > wanted:
-            chosen = np.sort(rng.choice(chosen, wanted, replace=False, shuffle=False))
-        blocks.append(block)
-        points.append(chosen)
-        allowed.append(crop.allowed[chosen])
-    bits = _padded(np.concatenate(allowed))[:, None] >> np.arange(len(CLASSES), dtype=np.uint16) & 1
-    return join(blocks, points, device), torch.from_numpy(bits.astype(bool)).to(device)
+class Lessons(Dataset[Lesson]):
+    """The lesson of each step. It follows from the seed and the step alone, whichever process makes it."""
+
+    def __init__(self, corpus: Corpus, recipe: Recipe) -> None:
+        self._corpus, self._recipe = corpus, recipe
+
+    def __getitem__(self, step: int) -> Lesson:
+        recipe, rng = self._recipe, np.random.default_rng([self._recipe.seed, step])
+        blocks, points, of_points, of_voxels = [], [], [], []
+        share = recipe.variety.simulated if recipe.variety else 0
+        simulated = int(share * recipe.crops_per_step + rng.random())  # an even mix steadies the batch norms
+        for index in range(recipe.crops_per_step):
+            crop, surroundings = random_crop(self._corpus, recipe, step, index < simulated, rng)
+            readings = pack_readings(crop.returns, crop.channels)
+            block = preprocess(crop.millimetres(), readings, surroundings, recipe.preprocessing)
+            chosen = np.flatnonzero(crop.allowed)
+            wanted = int(POINTS_PER_VOXEL * len(block.voxel_features))
+            if len(chosen) > wanted:
+                chosen = np.sort(rng.choice(chosen, wanted, replace=False, shuffle=False))
+            blocks.append(block)
+            points.append(chosen)
+            of_points.append(crop.allowed[chosen])
+            of_voxels.append(crop.allowed[block.grid.members[block.grid.member_start[:-1]]])
+        return Lesson(join(blocks, points), self._mask(of_points), self._mask(of_voxels))
+
+    def _mask(self, sets: list[np.ndarray]) -> Tensor:
+        octets = np.concatenate(sets)[:, None].view(np.uint8)
+        return _padded(np.unpackbits(octets, axis=1, count=len(self._corpus.classes), bitorder="little").view(bool))
+
+    def of(self, steps: range, loaders: int, device: str) -> Iterable[Lesson]:
+        """`loaders` processes work ahead. With none, each lesson is made when it is due."""
+        if not loaders or not steps:
+            return map(self.__getitem__, steps)
+        self[steps[0]]  # compiles the kernels once, and not in every process
+        return DataLoader(self, batch_size=None, sampler=steps, num_workers=loaders, pin_memory=device == "cuda")

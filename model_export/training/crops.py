@@ -2,58 +2,83 @@
 
 import numpy as np
 
-from model_export.presets import Recipe
+from api_schemas.model_card import Preprocessing
+from model_export.recipe import Recipe, Variety
 from model_export.training import augmentation
 from model_export.training.corpus import Corpus
 from model_export.training.scenes import pick_simulated
 from model_export.training.tiles import CLASS_BIT, Points, Tile
 from tilelabel.geometry.surfaces import EMPTY
 from tilelabel.geometry.surroundings import CELLS_PER_BLOCK, REACH, Surroundings, describe_surroundings
-from tilelabel.geometry.voxels import MM_PER_METRE
+from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
+from tilelabel.potentials import crop_around
 
-SPARSEST = 0.15  # points per m²
-WIDEST = 160  # voxels across a crop
+SPARSEST = 0.15  # points per m², in a recipe with variety
+THINNEST = 0.5  # of a tile's points, in one without
+WIDEST = 160  # voxels across a square crop
 
 
 def random_crop(
     corpus: Corpus, recipe: Recipe, step: int, is_simulated: bool, rng: np.random.Generator
 ) -> tuple[Points, Surroundings]:
-    tile, anchor = pick_simulated(recipe, step, rng) if is_simulated else corpus.pick(rng)
-    density = tile.density
-    if density > SPARSEST and rng.random() < (0.2 if is_simulated else 0.6):
-        density *= (SPARSEST / density) ** (rng.random() ** 1.5)
-    voxel = recipe.preprocessing.voxel_width
+    variety, settings = recipe.variety, recipe.preprocessing
+    tile, anchor = pick_simulated(recipe, variety, step, rng) if variety and is_simulated else corpus.pick(rng)
+    density, sparsest = tile.density, SPARSEST if variety else THINNEST * tile.density
+    if density > sparsest and rng.random() < (0.2 if is_simulated else 0.6):
+        density *= (sparsest / density) ** (rng.random() ** 1.5)
+    voxel = settings.voxel_width
     occupancy = -np.expm1(-density * voxel**2)  # sparser crops are wider, so that all cost about the same
-    reach = voxel * min(np.sqrt(recipe.crop_columns * 2 ** rng.uniform(-1, 1) / occupancy), WIDEST) / 2
-    points = _cut(tile, anchor, density, reach, rng)
-    cell = recipe.preprocessing.block_size / CELLS_PER_BLOCK
+    if recipe.crop_columns:
+        reach = voxel * min(np.sqrt(recipe.crop_columns * 2 ** rng.uniform(-1, 1) / occupancy), WIDEST) / 2
+        points = _cut(tile, anchor, density, reach, rng)
+    else:
+        reach = 1.6 * (settings.crop_radius or voxel * min(np.sqrt(settings.crop_voxels / occupancy / np.pi), WIDEST))
+        points = _ball(tile, anchor, reach, settings, rng)
+    cell = settings.block_size / CELLS_PER_BLOCK
     lowest, corner = _lowest_around(points, tile.lowest(cell, density), tile.points.xyz[anchor, :2], cell)
 
-    if rng.random() < recipe.pasted:
-        donor, donor_anchor = corpus.pick(rng)
-        if donor.density > density / 2:
-            points = augmentation.paste(points, _cut(donor, donor_anchor, density, reach, rng), rng)
-    # No draw without hedges: one would change every later crop of the shipped model's first stage.
-    if not is_simulated and recipe.hedges and rng.random() < recipe.hedges:
-        augmentation.plant_hedges(points, rng)
-    if not is_simulated and rng.random() < recipe.closed_crowns:
-        points = augmentation.close_crowns(points, rng)
-    else:
-        points = augmentation.vary_returns(points, rng)
-    if not is_simulated and rng.random() < recipe.bent and CLASS_BIT["water"] not in points.allowed:  # water is level
-        hills, filled = augmentation.random_hills(corpus.hills, rng), np.argwhere(lowest != EMPTY)
-        points.xyz[:, 2] += hills(points.xyz[:, :2])
-        lowest[tuple(filled.T)] += (hills(corner + (filled + 0.5 - REACH) * cell) * MM_PER_METRE).astype(np.int32)
-    if not is_simulated and rng.random() < 0.3:  # a less precise sensor
-        error = rng.uniform(0, 0.12 if density < 2 else 0.05) * np.array([2, 2, 1], np.float32)
-        points.xyz += error * rng.standard_normal(points.xyz.shape, np.float32)
-    if rng.random() < 0.1:
-        points = augmentation.add_noise(points, rng)
+    if variety:
+        if rng.random() < variety.pasted:
+            donor, donor_anchor = corpus.pick(rng)
+            if donor.density > density / 2:
+                points = augmentation.paste(points, _cut(donor, donor_anchor, density, reach, rng), rng)
+        points = augmentation.vary_returns(points, rng) if is_simulated else _vary_real(points, variety, density, rng)
+        if not is_simulated and rng.random() < variety.bent and CLASS_BIT["water"] not in points.allowed:  # it is level
+            hills, filled = augmentation.random_hills(corpus.hills, rng), np.argwhere(lowest != EMPTY)
+            points.xyz[:, 2] += hills(points.xyz[:, :2])
+            lowest[tuple(filled.T)] += (hills(corner + (filled + 0.5 - REACH) * cell) * MM_PER_METRE).astype(np.int32)
+        if rng.random() < 0.1:
+            points = augmentation.add_noise(points, rng)
+    elif settings.channels:
+        points.channels = (points.channels * rng.uniform(0.85, 1.15)).clip(0, 255).astype(np.uint8)  # other light
 
     turn, shift = augmentation.random_turn(rng), rng.uniform(-10, 10, 3)  # the shift moves the voxel grids
     points.xyz = points.xyz @ turn.T.astype(np.float32) + shift.astype(np.float32)
     surroundings = describe_surroundings(lowest, cell * MM_PER_METRE, tuple(corner * MM_PER_METRE))
     return points, surroundings.turned(turn[:2, :2], shift[:2] * MM_PER_METRE)
+
+
+def _vary_real(points: Points, variety: Variety, density: float, rng: np.random.Generator) -> Points:
+    if rng.random() < variety.hedges:
+        augmentation.plant_hedges(points, rng)
+    vary = augmentation.close_crowns if rng.random() < variety.closed_crowns else augmentation.vary_returns
+    points = vary(points, rng)
+    if rng.random() < 0.3:  # a less precise sensor
+        error = rng.uniform(0, 0.12 if density < 2 else 0.05) * np.array([2, 2, 1], np.float32)
+        points.xyz += error * rng.standard_normal(points.xyz.shape, np.float32)
+    return points
+
+
+def _ball(tile: Tile, anchor: int, reach: float, settings: Preprocessing, rng: np.random.Generator) -> Points:
+    """The papers' crop, with the anchor as its last point, at the origin."""
+    x, y, _ = tile.points.xyz[anchor]
+    points = tile.points[np.append(tile.around(x, y, reach), anchor)]
+    points.xyz -= tile.points.xyz[anchor]
+    grid = voxelize(points.millimetres(), *settings.voxel_mm)
+    is_inside = np.zeros(len(grid.centres), bool)
+    is_inside[crop_around(grid.centres, rng.uniform(-0.2, 0.2, 3) * reach * MM_PER_METRE, settings)[0]] = True
+    is_inside[grid.voxel_of_point[-1]] = True
+    return points[np.flatnonzero(is_inside[grid.voxel_of_point])]
 
 
 def _cut(tile: Tile, anchor: int, density: float, reach: float, rng: np.random.Generator) -> Points:

@@ -1,10 +1,11 @@
 """Simulated tiles for training. New ones replace old ones as the run goes on, so that none is learned by heart."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 
 import numpy as np
 
-from model_export.presets import Recipe
+from model_export.recipe import Recipe, Variety
 from model_export.simulation import ORIGIN, simulate
 from model_export.training.tiles import (
     CLASS_BIT,
@@ -18,23 +19,29 @@ from model_export.training.tiles import (
 )
 from tilelabel import asprs
 
-STEPS_PER_SCENE = 25
-SCENES_IN_USE = 40
+CROPS_PER_SCENE = 100
+SCENES_IN_USE = 20  # in each stream
 PULSES = 300_000
 DENSITY_QUANTILES = (0.15, 0.5, 1.2, 3.5, 10, 50)  # pulses per m²
 DOUBTFUL_HEIGHTS = ((1, 4), (0.5, 0.3))  # by density; below these, one survey's low plant is another's ground
 FIRST_SEED = 1 << 40  # above any that a person would give `tilelabel simulate`, so those scans stay unseen
 
 
-def pick_simulated(recipe: Recipe, step: int, rng: np.random.Generator) -> tuple[Tile, int]:
-    index = step // STEPS_PER_SCENE + int(rng.integers(SCENES_IN_USE))
-    groups = _scene(recipe.seed, index, tuple(recipe.landscapes.items()))
+def pick_simulated(recipe: Recipe, variety: Variety, step: int, rng: np.random.Generator) -> tuple[Tile, int]:
+    turn, stream = divmod(step, variety.streams)
+    index = int(turn * recipe.crops_per_step * variety.simulated / CROPS_PER_SCENE + rng.integers(SCENES_IN_USE))
+    groups = _scenes(stream)(recipe.seed, index * variety.streams + stream, tuple(variety.landscapes.items()))
     sizes, sets = np.array([(len(group.points), group.allowed) for group in groups]).T
     boosts = np.where(sets == CLASS_BIT["tower"], TOWER_BOOST, np.bitwise_count(sets) == 1)
     return pick_anchor(groups, boosts * sizes**0.4, rng)
 
 
-@lru_cache(maxsize=2 * SCENES_IN_USE)
+@cache
+def _scenes(stream: int) -> Callable[[int, int, tuple[tuple[str, float], ...]], list[Anchors]]:
+    """A cache for each stream, so that a process holds only the scenes of the streams that it serves."""
+    return lru_cache(SCENES_IN_USE + 4)(_scene)
+
+
 def _scene(seed: int, index: int, landscapes: tuple[tuple[str, float], ...]) -> list[Anchors]:
     rng = np.random.default_rng([seed, index, FIRST_SEED])
     names, weights = zip(*landscapes, strict=True)
@@ -50,4 +57,5 @@ def _scene(seed: int, index: int, landscapes: tuple[tuple[str, float], ...]) -> 
     allowed, doubtful = bits[scan.classes], np.interp(density, *DOUBTFUL_HEIGHTS)
     allowed[(np.abs(scan.heights) < doubtful) & (scan.classes != asprs.WATER)] |= CLASS_BIT["ground"]
     returns = scan.return_number | scan.number_of_returns << 4
-    return group_by_class(Tile("simulated", Points((scan.xyz - ORIGIN).astype(np.float32), returns, allowed)))
+    points = Points((scan.xyz - ORIGIN).astype(np.float32), returns, allowed, np.empty((len(returns), 0), np.uint8))
+    return group_by_class(Tile("simulated", points))

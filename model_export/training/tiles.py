@@ -11,8 +11,8 @@ from tilelabel.geometry.surroundings import lowest_points
 from tilelabel.geometry.terrain import fill_gaps
 from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
 
-CLASSES = [
-    ModelClass(name=name, code=code)
+CLASSES = [  # of the airborne models
+    ModelClass(name=name, code=code, by_height=name in ("vegetation", "noise"))
     for name, code in {
         "other": 1,
         "ground": 2,
@@ -35,10 +35,11 @@ TOWER_BOOST = 3  # to their chance as anchors: towers have few points, and look 
 class Points:
     xyz: np.ndarray  # (N, 3) float32 metres from a nearby origin
     returns: np.ndarray  # (N,) uint8
-    allowed: np.ndarray  # (N,) uint16: a bit for each class that the point may be; 0 is unlabelled
+    allowed: np.ndarray  # (N,) unsigned: a bit for each class that the point may be; 0 is unlabelled
+    channels: np.ndarray  # (N, C) uint8: colour and intensity, if the model reads them
 
     def __getitem__(self, index: np.ndarray) -> "Points":
-        return Points(self.xyz.take(index, axis=0), self.returns[index], self.allowed[index])
+        return Points(*(values.take(index, axis=0) for values in vars(self).values()))
 
     def __add__(self, other: "Points") -> "Points":
         return Points(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
@@ -62,12 +63,13 @@ class Tile:
         self._lowest: dict[tuple[float, int], np.ndarray] = {}
 
     def around(self, x: float, y: float, reach: float) -> np.ndarray:
-        """Indices of the points within `reach` in y, and within `reach` rounded out to whole strips in x."""
+        """Indices of the points within `reach` in x and in y."""
         first, last = max(int((x - reach) // STRIP), 0), min(int((x + reach) // STRIP), len(self._strip_start) - 2)
         limits = np.array([y - reach, y + reach], np.float32)
         starts = self._strip_start
         spans = [starts[s] + self._y[starts[s] : starts[s + 1]].searchsorted(limits) for s in range(first, last + 1)]
-        return np.concatenate([np.arange(low, high) for low, high in spans])
+        indices = np.concatenate([np.arange(low, high) for low, high in spans])
+        return indices[np.abs(self.points.xyz[indices, 0] - x) <= reach]
 
     def lowest(self, cell: float, density: float) -> np.ndarray:
         """The raster of lowest points in mm, from the tile thinned to about this density."""
@@ -104,7 +106,7 @@ class Anchors:
 
 def group_by_class(tile: Tile) -> list[Anchors]:
     allowed = tile.points.allowed
-    present = np.flatnonzero(np.bincount(allowed)).tolist()
+    present = np.unique_counts(allowed).values.tolist()
     return [Anchors(tile, each, np.flatnonzero(allowed == each).astype(np.int32)) for each in present if each]
 
 

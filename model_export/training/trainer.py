@@ -5,31 +5,32 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import fmean
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+from torch import Tensor
 
 from api_schemas.model_card import Training
 from api_schemas.options import Device
-from model_export.networks.pointnest import PointNest
-from model_export.presets import Recipe
-from model_export.training.batches import training_batch
-from model_export.training.checkpoint import FILE_NAME, Checkpoint
+from model_export.networks.segmenter import Segmenter
+from model_export.recipe import Recipe
+from model_export.training.batches import Lesson, Lessons
+from model_export.training.checkpoint import FILE_NAME, Checkpoint, Milestone
 from model_export.training.corpus import Corpus
-from model_export.training.crops import SPARSEST
-from model_export.training.loss import set_loss
-from model_export.training.tiles import CLASSES
-from tilelabel.bundle import WEIGHTS_FILE, Bundle
+from model_export.training.crops import SPARSEST, THINNEST
+from model_export.training.fine_tuning import inherit_history, inherit_weights
+from model_export.training.loss import SIDE_WEIGHT, class_weights, set_loss
+from model_export.training.optimizers import learning_rate, make_optimizers
+from model_export.training.validation import validate
+from tilelabel.bundle import CARD_FILE, Bundle
 from tilelabel.errors import BadOptionError, DeviceError, ModelError
 
-WEIGHT_DECAY = 0.03
+MILESTONES = 10
+MOST_LOADERS = 16
 
 
-def set_up_torch(device: Device, threads: int) -> str:
-    """Return torch's name for the device."""
-    torch.set_num_threads(threads)
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")  # room for a kernel per layer and padded size
+def choose_device(device: Device) -> str:
+    """Return torch's name for it."""
     if device == "cuda" and not torch.cuda.is_available():
         raise DeviceError("CUDA does not work here: torch finds no GPU")
     return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
@@ -42,65 +43,92 @@ def train(
     *,
     start_from: Bundle | None = None,
     device: str = "cpu",
+    cores: int = 1,
     checkpoint_seconds: float = 120,
     on_step: Callable[[int, float], None] = lambda step, loss: None,
-) -> None:
+    on_milestone: Callable[[list[Milestone]], None] = lambda history: None,
+) -> Checkpoint:
     """Train into the folder `run`, going on from its checkpoint if it has one."""
-    torch.manual_seed(recipe.seed)
-    network = PointNest(recipe.network, recipe.preprocessing, len(CLASSES)).to(device)
-    optimizers = _optimizers(network)
-    training = _describe(corpus, recipe)
-    if start_from:
-        training = _inherit(network, training, start_from, recipe)
-    average: dict[str, torch.Tensor] = {}
-    run.mkdir(parents=True, exist_ok=True)
-    if (run / FILE_NAME).exists():
-        saved = Checkpoint.load(run)
-        training.steps = saved.training.steps
-        if saved.recipe != recipe or saved.training != training:
-            raise BadOptionError(f"{run} holds a run with other settings or data: repeat those, or use a new folder")
-        network.load_state_dict(saved.weights)
-        average = saved.average
-        for optimizer, state in zip(optimizers, saved.optimizers, strict=True):
-            optimizer.load_state_dict(state)
-
-    is_bfloat16_fast = device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    loaders = _share_cores(cores, recipe, device)
+    state = _start(corpus, recipe, run, start_from)
+    network = Segmenter(recipe.network, recipe.preprocessing, len(corpus.classes)).to(device)
+    network.load_state_dict(state.weights)
+    state.weights = network.state_dict()  # the live tensors
+    state.average = {name: values.to(device) for name, values in state.average.items()}
+    optimizers = make_optimizers(network, recipe)
+    for optimizer, saved in zip(optimizers, state.optimizers, strict=False):
+        optimizer.load_state_dict(saved)
+    weights = class_weights(torch.tensor(corpus.class_points(), device=device)) if recipe.class_weights else None
     norms = [module for module in network.modules() if isinstance(module, torch.nn.BatchNorm1d)]
-    saved_at = time.monotonic()
-    for step in range(training.steps, recipe.steps):
+
+    steps, saved_at = range(state.training.steps, recipe.steps), time.monotonic()
+    for step, lesson in zip(steps, Lessons(corpus, recipe).of(steps, loaders, device), strict=True):
         torch.manual_seed(recipe.seed * recipe.steps + step)  # a resumed run draws the same dropout
         for norm in norms:
-            norm.train(step < recipe.frozen_from * recipe.steps)
+            norm.training = step < recipe.frozen_from * recipe.steps
             norm.momentum = max(4 / (step + 4), 0.01)  # a few crops are a poor sample of all land
-        batch, allowed = training_batch(corpus, recipe, step, device)
-        with torch.autocast(device, torch.bfloat16, enabled=is_bfloat16_fast):
-            logits = batch.logits(network)
-        loss = set_loss(logits.float(), allowed)
+        loss = _loss(network, lesson, recipe, weights, device)
         network.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0, foreach=True)
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 100.0 if recipe.decay else 2.0, foreach=True)
         for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = recipe.learning_rate * _schedule(step, recipe.steps)
+            optimizer.param_groups[0]["lr"] = learning_rate(recipe, step)
             optimizer.step()
-        training.steps = step + 1
-        if (count := training.steps - int(recipe.averaged_from * recipe.steps)) > 0:
-            for name, values in network.state_dict().items():
-                latest = values.to("cpu", torch.float32, copy=True)
-                average[name] = average.get(name, latest).lerp(latest, 1 / count)
-        if training.steps == recipe.steps or time.monotonic() - saved_at >= checkpoint_seconds:
-            states = [optimizer.state_dict() for optimizer in optimizers]
-            Checkpoint(recipe, training, network.state_dict(), states, average).save(run)
+        state.losses.append(loss.item())
+        if not math.isfinite(state.losses[-1]):
+            raise ModelError(f"the loss is not a number at step {step + 1:,}: start again with a lower learning rate")
+        state.training.steps = done = step + 1
+        if (count := done - int(recipe.averaged_from * recipe.steps)) > 0:
+            state.average = state.average or {name: x.to(torch.float32, copy=True) for name, x in state.weights.items()}
+            for name, values in state.weights.items():
+                state.average[name].lerp_(values.float(), 1 / count)
+        if is_milestone := done * MILESTONES // recipe.steps > step * MILESTONES // recipe.steps:
+            state.history.append(_milestone(state, corpus, device))
+            on_milestone(state.history)
+        if is_milestone or time.monotonic() - saved_at >= checkpoint_seconds:
+            state.optimizers = [optimizer.state_dict() for optimizer in optimizers]
+            state.save(run)
             saved_at = time.monotonic()
-        on_step(training.steps, loss.item())
+        on_step(done, state.losses[-1])
+    return state
+
+
+def _share_cores(cores: int, recipe: Recipe, device: str) -> int:
+    """Give torch its threads, and return how many processes are to prepare lessons for it."""
+    loaders = min(cores - 1, MOST_LOADERS) if device == "cuda" else min(cores // 2, 2)
+    if recipe.variety and loaders:  # each loader keeps to its own streams of scenes
+        loaders = max(count for count in range(1, loaders + 1) if recipe.variety.streams % count == 0)
+    torch.set_num_threads(1 if device == "cuda" else cores - loaders)
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")  # room for a kernel per layer and padded size
+    return loaders
+
+
+def _start(corpus: Corpus, recipe: Recipe, run: Path, parent: Bundle | None) -> Checkpoint:
+    torch.manual_seed(recipe.seed)
+    network, training = Segmenter(recipe.network, recipe.preprocessing, len(corpus.classes)), _describe(corpus, recipe)
+    if parent:
+        inherit_weights(network, recipe, corpus.classes, parent)
+        training = inherit_history(training, parent.card.training)
+    run.mkdir(parents=True, exist_ok=True)
+    if not (run / FILE_NAME).exists():
+        if (run / CARD_FILE).exists():
+            raise BadOptionError(f"{run} holds a model already: use a new folder")
+        return Checkpoint(recipe=recipe, classes=corpus.classes, training=training, weights=network.state_dict())
+    saved = Checkpoint.load(run)
+    training.steps = saved.training.steps
+    if (saved.recipe, saved.classes, saved.training) != (recipe, corpus.classes, training):
+        raise BadOptionError(f"{run} holds a run with other settings or data: repeat those, or use a new folder")
+    return saved
 
 
 def _describe(corpus: Corpus, recipe: Recipe) -> Training:
     coverage = [tile.coverage(recipe.preprocessing) for tile in corpus.tiles]
+    densities = [each.density for each in coverage]
     return Training(
         files=len(corpus.tiles),
         points=sum(len(tile.points.xyz) for tile in corpus.tiles),
-        simulated_share=recipe.simulated,
-        densities=(SPARSEST, math.ceil(max(each.density for each in coverage))),
+        simulated_share=recipe.variety.simulated if recipe.variety else 0,
+        densities=(SPARSEST if recipe.variety else round(THINNEST * min(densities), 2), math.ceil(max(densities))),
         unevenness=round(max(each.unevenness for each in coverage), 1),
         steps=0,
         seed=recipe.seed,
@@ -108,36 +136,23 @@ def _describe(corpus: Corpus, recipe: Recipe) -> Training:
     )
 
 
-def _inherit(network: PointNest, training: Training, bundle: Bundle, recipe: Recipe) -> Training:
-    """Take the bundle's weights, and with them its credits and the range of scans that it knows."""
-    card = bundle.card
-    wanted = (recipe.network.model_dump(mode="json"), recipe.preprocessing.voxel_mm, CLASSES)
-    if (card.network, card.preprocessing.voxel_mm, card.classes) != wanted:
-        raise BadOptionError(f"the model {card.name!r} has another network, voxel or set of classes than the preset")
-    try:
-        network.load_state_dict(load_file(bundle.folder / WEIGHTS_FILE))
-    except (OSError, SafetensorError, RuntimeError) as error:
-        raise ModelError(f"the {WEIGHTS_FILE} of model {card.name!r} is missing or damaged") from error
-    earlier, densities = card.training, training.densities + card.training.densities
-    inherited = {
-        "credits": training.credits + [credit for credit in earlier.credits if credit not in training.credits],
-        "earlier_steps": earlier.earlier_steps + earlier.steps,
-        "densities": (min(densities), max(densities)),
-        "unevenness": max(training.unevenness, earlier.unevenness),
-    }
-    return training.model_copy(update=inherited)
+def _loss(network: Segmenter, lesson: Lesson, recipe: Recipe, weights: Tensor | None, device: str) -> Tensor:
+    batch = lesson.batch.to(device)
+    is_bfloat16_fast = device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    with torch.autocast(device, torch.bfloat16, enabled=is_bfloat16_fast):
+        logits, side_logits = batch.logits(network)
+    loss = set_loss(logits, lesson.points.to(device), weights, recipe.overlap_weight)
+    if side_logits:
+        allowed = [lesson.voxels.to(device)]
+        for pool in batch.levels.pools:  # a coarse voxel has the label of the nearest fine one
+            allowed.append(allowed[-1].index_select(0, pool[:, 0]))
+        loss = loss + SIDE_WEIGHT * sum(set_loss(each, allowed[level], weights) for level, each in side_logits)
+    return loss
 
 
-def _optimizers(network: PointNest) -> list[torch.optim.Optimizer]:
-    """Muon for the hidden matrices, and AdamW for the rest."""
-    hidden = [weight for weight in network.backbone.parameters() if weight.ndim == 2 and min(weight.shape) >= 16]
-    others = [weight for weight in network.parameters() if all(weight is not matrix for matrix in hidden)]
-    return [
-        torch.optim.Muon(hidden, weight_decay=WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, weight_decay=0, fused=True),
-    ]
-
-
-def _schedule(step: int, steps: int) -> float:
-    """A short warm-up, then half a cosine."""
-    return min((step + 1) / 100, 1) * (1 + math.cos(math.pi * step / steps)) / 2
+def _milestone(state: Checkpoint, corpus: Corpus, device: str) -> Milestone:
+    done, since = state.training.steps, state.history[-1].step if state.history else 0
+    scores = None
+    if corpus.validation:
+        scores = validate(state.network(), state.card(""), corpus.validation, device, done == state.recipe.steps)
+    return Milestone(step=done, loss=fmean(state.losses[since:]), validation=scores)

@@ -1,0 +1,55 @@
+"""Either backbone with the head."""
+
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+
+from api_schemas.model_card import Preprocessing
+from api_schemas.problem import describe_invalid
+from model_export.networks.layers import Backbone, Head, Unit
+from model_export.networks.pointnest import PointNest, PointNestConfig
+from model_export.networks.pyramid_point import PyramidPoint, PyramidPointConfig
+from tilelabel.bundle import WEIGHTS_FILE, Bundle
+from tilelabel.errors import ModelError
+
+NetworkConfig = Annotated[PointNestConfig | PyramidPointConfig, Field(discriminator="architecture")]
+
+
+class Segmenter(nn.Module):
+    """The two halves run apart in serving, so that a block's points pass through the head in small batches."""
+
+    def __init__(self, config: NetworkConfig, preprocessing: Preprocessing, classes: int) -> None:
+        super().__init__()
+        self.backbone: Backbone = (
+            PointNest(config, preprocessing, classes)
+            if isinstance(config, PointNestConfig)
+            else PyramidPoint(config, preprocessing)
+        )
+        self.head = Head(config, preprocessing.channels, classes)
+
+    @classmethod
+    def load(cls, bundle: Bundle) -> "Segmenter":
+        network = cls(config_of(bundle), bundle.card.preprocessing, len(bundle.card.classes))
+        try:
+            network.load_state_dict(load_file(bundle.folder / WEIGHTS_FILE))
+        except (OSError, SafetensorError, RuntimeError) as error:
+            raise ModelError(f"the {WEIGHTS_FILE} of model {bundle.card.name!r} is missing or damaged") from error
+        return network
+
+    def fold_norms(self) -> None:
+        for unit in [module for module in self.modules() if isinstance(module, Unit)]:
+            unit.fold_norm()
+
+
+def config_of(bundle: Bundle) -> NetworkConfig:
+    try:
+        return TypeAdapter(NetworkConfig).validate_python(
+            bundle.card.network | {"architecture": bundle.card.architecture}
+        )
+    except ValidationError as error:
+        raise ModelError(
+            f"the network of model {bundle.card.name!r} is invalid: {describe_invalid(error.errors())}"
+        ) from None

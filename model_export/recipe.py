@@ -1,0 +1,113 @@
+"""A recipe: a network, its preprocessing and its training schedule."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from api_schemas.model_card import Preprocessing
+from api_schemas.problem import describe_invalid
+from model_export.networks.segmenter import NetworkConfig
+from tilelabel.errors import BadOptionError
+
+_LENGTHS = ("voxel_width", "voxel_height", "block_size", "halo", "blend", "crop_radius")
+
+
+class Variety(BaseModel):
+    """What readies an airborne model for strangers' tiles. It needs the nine classes of a corpus manifest."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    simulated: float = Field(0, ge=0, le=1, description="The share of crops that are simulated.")
+    pasted: float = Field(0, ge=0, le=1, description="The share that receive patches of another, real tile.")
+    bent: float = Field(0, ge=0, le=1, description="The share of real crops that are laid over hills.")
+    closed_crowns: float = Field(0, ge=0, le=1, description="The share of real crops whose crowns are made opaque.")
+    hedges: float = Field(0, ge=0, le=1, description="The share of real crops that gain made-up hedges.")
+    landscapes: dict[str, PositiveFloat] = Field(
+        {"village": 5, "city": 4, "industry": 3, "hill-town": 8, "polder": 1.5, "hills": 4, "alpine": 2},
+        min_length=1,
+        description="The weight of each among the simulated scenes.",
+    )
+    streams: int = Field(
+        1, ge=1, le=64, description="Of scenes, which the steps take in turn. With a loader each, none is made twice."
+    )
+
+
+class Recipe(BaseModel):
+    """Everything but the data that decides the weights."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    network: NetworkConfig
+    preprocessing: Preprocessing
+    steps: PositiveInt
+    seed: NonNegativeInt = 0
+    crops_per_step: int = Field(ge=2, description="Batch norm needs two, since a crop may hold a single voxel.")
+    crop_columns: PositiveInt | None = Field(
+        description="Occupied voxel columns in a typical square crop. Without it, crops are those of potential voting."
+    )
+    variety: Variety | None = None
+    optimizer: Literal["muon", "adam", "sgd"] = "muon"
+    learning_rate: PositiveFloat
+    epochs: PositiveInt = Field(100, description="Equal parts of the run.")
+    decay: float | None = Field(None, gt=0, le=1, description="Of the rate, per epoch. Without it, a cosine.")
+    class_weights: bool = Field(False, description="Weigh each class by 1 / (its share of the points + 0.02).")
+    overlap_weight: NonNegativeFloat = Field(0.5, description="Of a soft IoU in the loss.")
+    frozen_from: float = Field(0.6, ge=0, le=1, description="From this share of the run, batch norms are fixed.")
+    averaged_from: float = Field(1, ge=0, le=1, description="The result is the mean of the weights from this share on.")
+
+    @model_validator(mode="after")
+    def _one_width_per_level(self) -> Self:
+        if len(self.network.widths) != self.preprocessing.levels:
+            raise ValueError("network.widths must hold one width for each of preprocessing.levels")
+        return self
+
+    def changed(self, changes: Mapping[str, object]) -> "Recipe":
+        """`changes` are by dotted name, such as network.nested. The levels follow the widths, and the reverse."""
+        fields = self.model_dump()
+        for name, value in changes.items():
+            *parents, last = name.split(".")
+            holder: Any = fields
+            for parent in parents:
+                if not isinstance(holder := holder.get(parent), dict):
+                    raise BadOptionError(f"the recipe has no setting {name!r}")
+            holder[last] = value
+        network, preprocessing = fields["network"], fields["preprocessing"]
+        if isinstance(widths := changes.get("network.widths"), list | tuple):
+            preprocessing["levels"] = changes.get("preprocessing.levels", len(widths))
+        elif isinstance(levels := changes.get("preprocessing.levels"), int):
+            network["widths"] = network["widths"][:levels]
+        try:
+            return Recipe.model_validate(fields)
+        except ValidationError as error:
+            raise BadOptionError(f"bad setting {describe_invalid(error.errors())}") from None
+
+    def with_voxels(self, width: float) -> "Recipe":
+        """The same at another scale: voxel heights, blocks and crops keep their proportions."""
+        lengths, scale = self.preprocessing.model_dump(include=set(_LENGTHS)), width / self.preprocessing.voxel_width
+        return self.changed({f"preprocessing.{name}": x and round(x * scale, 4) for name, x in lengths.items()})
+
+
+def parse_settings(texts: list[str]) -> dict[str, object]:
+    """From NAME=VALUE, where a value is JSON or a bare word."""
+    settings: dict[str, object] = {}
+    for text in texts:
+        name, has_value, value = (part.strip().lower() for part in text.partition("="))
+        if not has_value:
+            raise BadOptionError(f"a setting is NAME=VALUE, such as network.nested=false, and {text!r} is not")
+        try:
+            settings[name] = json.loads(value)
+        except ValueError:
+            settings[name] = value
+    return settings

@@ -1,0 +1,138 @@
+"""A corpus of the user's own labelled files. Whatever is wrong with them is named before training starts."""
+
+import glob
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from api_schemas.model_card import HIGHEST_SOURCE_CODE, ModelClass, Preprocessing
+from api_schemas.options import FILE_FORMATS
+from model_export.training.class_map import IGNORED, ClassMap, allowed_by_code
+from model_export.training.corpus import Corpus
+from model_export.training.scans import Scan
+from model_export.training.tiles import Points, Tile
+from tilelabel.errors import BadFileError
+from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
+
+HELD_OUT = 0.1  # of each file's points, if there are no validation files
+VOXEL_SCALES = (1, 0.5, 0.25, 0.125, 0.0625)
+POINTS_PER_VOXEL = 6
+
+
+def find_clouds(folder_or_pattern: Path) -> list[Path]:
+    """The point clouds in a folder and its subfolders, or that a pattern matches."""
+    matches = [folder_or_pattern] if folder_or_pattern.exists() else map(Path, glob.glob(str(folder_or_pattern)))  # noqa: PTH207
+    paths = [path for match in matches for path in (match.rglob("*") if match.is_dir() else [match])]
+    found = [path for path in paths if path.suffix.lower()[1:] in FILE_FORMATS and not path.name.startswith(".")]
+    if not found:
+        raise BadFileError(f"{folder_or_pattern} holds or matches no LAS, LAZ or PLY file")
+    return sorted(found)
+
+
+def split_clouds(data: Path, validation: Path | None) -> tuple[list[Path], list[Path]]:
+    """Training and validation files. No file is both."""
+    parts = {path.name.lower(): path for path in data.iterdir() if path.is_dir()} if data.is_dir() else {}
+    if "train" in parts:
+        data = parts["train"]
+    validation = validation or next((parts[name] for name in ("val", "validation", "test") if name in parts), None)
+    held_out = find_clouds(validation) if validation else []
+    resolved = {path.resolve() for path in held_out}
+    if not (training := [path for path in find_clouds(data) if path.resolve() not in resolved]):
+        raise BadFileError(f"every file of {data} is a validation file, so none is left to train on")
+    return training, held_out
+
+
+def suitable_voxel(scans: list[Scan], settings: Preprocessing) -> float:
+    """The recipe's voxel, halved until a typical one holds few points."""
+    samples = [_middle(scan.xyz, settings.block_size / 2) for scan in scans[:: max(len(scans) // 8, 1)]]
+    for scale in VOXEL_SCALES:
+        width, height = (max(round(size * scale), 10) for size in settings.voxel_mm)
+        voxels = sum(len(voxelize(xyz, width, height).centres) for xyz in samples)
+        if sum(map(len, samples)) <= POINTS_PER_VOXEL * voxels:
+            break
+    return width / MM_PER_METRE
+
+
+def _middle(xyz: np.ndarray, reach: float) -> np.ndarray:
+    offsets = xyz - xyz[len(xyz) // 2]
+    return (offsets[np.abs(offsets).max(1) < reach] * MM_PER_METRE).astype(np.int32)
+
+
+def intensity_range(scans: list[Scan]) -> tuple[float, float]:
+    values = np.concatenate([scan.attributes["intensity"][0, :: len(scan.xyz) // 100_000 + 1] for scan in scans])
+    low, high = np.nanquantile(values, [0.005, 0.995]).tolist()
+    if low == high:
+        raise BadFileError(f"the training files' intensity is {low:g} at nearly every point, so it can teach nothing")
+    return low, high
+
+
+def own_corpus(
+    training: list[Scan],
+    validation: list[Scan],
+    class_map: ClassMap,
+    settings: Preprocessing,
+    warn: Callable[[str], None],
+) -> Corpus:
+    """The lists are emptied, so that each scan's memory is freed as its tile is made."""
+    classes = class_map.classes()
+    _check_codes(training, validation, class_map.ignored, classes, warn)
+    allowed, tiles, held_out = allowed_by_code(classes), [], []
+    while training:
+        scan = training.pop(0)
+        points = scan.points(allowed, settings)
+        if not validation:
+            points, strip = _split(points)
+            held_out += [Tile(scan.name, strip)] if len(strip.xyz) else []
+        tiles.append(Tile(scan.name, points))
+    while validation:
+        scan = validation.pop(0)
+        held_out.append(Tile(scan.name, scan.points(allowed, settings)))
+    corpus = Corpus(classes, tiles, held_out)
+    if empty := [entry.name for entry, points in zip(classes, corpus.class_points(), strict=True) if not points]:
+        raise BadFileError(f"all points of the class {empty[0]!r} lie in the held-out strips: name validation files")
+    present = np.bitwise_or.reduce(
+        [np.bitwise_or.reduce(tile.points.allowed) for tile in held_out], dtype=allowed.dtype
+    )
+    if unscored := [entry.name for index, entry in enumerate(classes) if not int(present) >> index & 1]:
+        warn(f"these classes have no validation points, and will have no score: {', '.join(unscored)}")
+    return corpus
+
+
+def _split(points: Points) -> tuple[Points, Points]:
+    """Cut a strip off the far end of the longer side."""
+    along = points.xyz[:, points.xyz[:, :2].max(0).argmax()]
+    is_held_out = along > np.quantile(along, 1 - HELD_OUT)
+    return points[np.flatnonzero(~is_held_out)], points[np.flatnonzero(is_held_out)]
+
+
+def _check_codes(
+    training: list[Scan],
+    validation: list[Scan],
+    ignored: set[int] | None,
+    classes: list[ModelClass],
+    warn: Callable[[str], None],
+) -> None:
+    known = [code for entry in classes for code in entry.source_codes]
+    totals = np.zeros(HIGHEST_SOURCE_CODE + 1, np.int64)
+    for number, scan in enumerate(training + validation, 1):
+        counts = np.bincount(scan.codes, minlength=len(totals))
+        if not counts[known].any():
+            warn(f"{scan.name} has no point of any class; its codes are {_listed(counts)}")
+        totals += counts
+        counts[[0, *known, *(ignored or ())]] = 0
+        if ignored is not None and counts.any():
+            raise BadFileError(f"{scan.name} has codes that the class map does not know: {_listed(counts)}")
+        if number == len(training) and (empty := [entry for entry in classes if not totals[entry.source_codes].any()]):
+            raise BadFileError(
+                f"no training point is of the class {empty[0].name!r}, with codes {empty[0].source_codes}: "
+                f"the files have {_listed(totals)}"
+            )
+    totals[[0, *known, *(ignored or ())]] = 0
+    if totals.any():
+        warn(f'codes that the class map does not know are left unlabelled, as if under "{IGNORED}": {_listed(totals)}')
+
+
+def _listed(counts: np.ndarray, most: int = 40) -> str:
+    codes = np.flatnonzero(counts)
+    return ", ".join(f"{code} ({counts[code]:,} points)" for code in codes[:most]) + ", ..." * (len(codes) > most)

@@ -1,0 +1,74 @@
+"""A labelled file in memory, before its codes have a meaning."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from api_schemas.model_card import Preprocessing
+from api_schemas.options import Attribute, LengthUnit
+from model_export.training.tiles import Points
+from tilelabel.attributes import as_channels
+from tilelabel.errors import BadFileError
+from tilelabel.formats import open_cloud
+from tilelabel.formats.cloud import Chunk, require_attributes
+from tilelabel.formats.units import resolve_frame
+from tilelabel.tiling import in_range
+
+MAX_EXTENT = 16_000  # metres, within which float32 holds a millimetre
+
+
+@dataclass
+class Scan:
+    name: str
+    xyz: np.ndarray  # (N, 3) float32 metres from its lowest corner
+    returns: np.ndarray
+    codes: np.ndarray
+    attributes: dict[Attribute, np.ndarray]
+
+    @classmethod
+    def of(cls, name: str, chunks: Iterable[Chunk], spacing: float | None = None) -> "Scan":
+        """From chunks in metres, less withheld points. `spacing` keeps one point of each chunk in a cube that wide."""
+        parts = [_subset(chunk, _usable(chunk, spacing)) for chunk in chunks]
+        if not (parts := [part for part in parts if len(part.returns)]):
+            raise BadFileError(f"{name} holds no points")
+        lowest = np.min([part.xyz.min(1) for part in parts], axis=0)
+        xyz = np.concatenate([(part.xyz.T - lowest).astype(np.float32, order="C") for part in parts])
+        if xyz.max() > MAX_EXTENT:
+            raise BadFileError(
+                f"{name} spans {xyz.max() / 1000:,.0f} km, and the limit for training is {MAX_EXTENT // 1000} km: "
+                "split it, or mark its stray points as withheld"
+            )
+        attributes = {key: np.hstack([part.attributes[key] for part in parts]) for key in parts[0].attributes}
+        if blank := [key for key, values in attributes.items() if not values.any()]:
+            raise BadFileError(f"{name} has no {blank[0]}: it is zero at every point")
+        returns, codes = np.concatenate([p.returns for p in parts]), np.concatenate([p.classes for p in parts])
+        return cls(name, xyz, returns, codes, attributes)
+
+    def points(self, allowed: np.ndarray, settings: Preprocessing) -> Points:
+        """`allowed` holds the set of classes for each code."""
+        channels = as_channels(self.attributes, len(self.xyz), settings)
+        return Points(self.xyz, self.returns, allowed[self.codes], channels)
+
+
+def read_chunks(path: Path, attributes: Collection[Attribute], units: LengthUnit | None = None) -> Iterable[Chunk]:
+    """Of a LAS, LAZ or PLY file, in metres."""
+    cloud = open_cloud(path)
+    require_attributes(cloud, attributes)
+    frame = resolve_frame(cloud, units, None)
+    for chunk in cloud.chunks(attributes):
+        frame.to_metres(chunk.xyz)
+        yield chunk
+
+
+def _usable(chunk: Chunk, spacing: float | None) -> np.ndarray:
+    rows = np.flatnonzero(in_range(chunk.xyz) & ~chunk.withheld)
+    if spacing:
+        rows = rows[np.unique(chunk.xyz[:, rows] // spacing, axis=1, return_index=True)[1]]
+    return rows
+
+
+def _subset(chunk: Chunk, rows: np.ndarray) -> Chunk:
+    attributes = {name: values[:, rows] for name, values in chunk.attributes.items()}
+    return Chunk(chunk.xyz[:, rows], chunk.returns[rows], chunk.classes[rows], chunk.withheld[rows], attributes)

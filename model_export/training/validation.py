@@ -1,0 +1,39 @@
+"""Scores on the held-out tiles, through the blocks and votes that serving uses."""
+
+import io
+
+import numpy as np
+
+from api_schemas.metrics import Evaluation
+from api_schemas.model_card import ModelCard
+from model_export.networks.segmenter import Segmenter
+from model_export.torch_backend import TorchBackend
+from model_export.training.tiles import Tile
+from tilelabel.attributes import pack_readings
+from tilelabel.inference import Network
+from tilelabel.metrics import Confusion
+from tilelabel.tiling import BlockStore
+from tilelabel.voting import Panel, Seams, vote
+
+SAMPLED_POINTS = 1_000_000  # about as many are scored while the run goes on
+
+
+def validate(network: Segmenter, card: ModelCard, tiles: list[Tile], device: str, whole: bool) -> Evaluation | None:
+    """Unless `whole`, a large set is sampled, by the same blocks each time."""
+    panel = Panel([Network(card, TorchBackend(network, device), device == "cuda")])
+    codes = np.array([entry.code for entry in card.classes], np.uint8)
+    confusion = Confusion(classes=[entry.model_copy(update={"by_height": False}) for entry in card.classes])
+    share = 1 if whole else SAMPLED_POINTS / sum(len(tile.points.xyz) for tile in tiles)
+    rng = np.random.default_rng(0)
+    for tile in tiles:
+        points, blocks, seams = tile.points, BlockStore(io.BytesIO(), card.preprocessing), Seams()
+        metres, readings = points.xyz.T.astype(float, order="C"), pack_readings(points.returns, points.channels)
+        blocks.add(metres, readings, np.ones(len(readings), bool), 0)
+        sampled = [key for key in blocks.sizes() if rng.random() < share]
+        for votes in (votes for key in sampled for votes in vote([blocks.load(key)], panel)):
+            for ballots in filter(None, map(seams.merge, votes.zones)):
+                allowed = points.allowed[ballots.indices]
+                is_scored = np.bitwise_count(allowed) == 1
+                truth = np.bitwise_count(allowed[is_scored] - 1)
+                confusion.add(codes[truth], codes[ballots.probabilities[is_scored].argmax(1)])
+    return confusion.evaluation()
