@@ -128,9 +128,12 @@ def _check_codes(
                 f"no training point is of the class {empty[0].name!r}, with codes {empty[0].source_codes}: "
                 f"the files have {_listed(totals)}"
             )
+    absent = [str(code) for code in known if not totals[code]]
     totals[[0, *known, *(ignored or ())]] = 0
     if totals.any():
         warn(f'codes that the class map does not know are left unlabelled, as if under "{IGNORED}": {_listed(totals)}')
+    if absent:
+        warn(f"no point has these codes of the class map: {', '.join(absent)}")
 
 
 def _listed(counts: np.ndarray, most: int = 40) -> str:

@@ -1,6 +1,6 @@
 """The two public data sets that come as rows of numbers."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -29,17 +29,21 @@ def s3dis_chunks(room: Path, codes: dict[str, int], attributes: Collection[Attri
     for path in sorted(room.glob("[!.]*.txt")):
         if (name := path.stem.rpartition("_")[0].lower()) not in codes:
             raise BadFileError(f"{path} is named after no class: the classes are {', '.join(codes)}")
-        for rows in _rows(path, 6):
+        for rows in _rows(path, 6, _is_undamaged):
             yield _chunk(rows, np.full(len(rows), codes[name]), {"colour": slice(3, 6)}, attributes)
 
 
-def _rows(path: Path, columns: int) -> Iterator[np.ndarray]:
+def _is_undamaged(line: str) -> bool:
+    """The published S3DIS has a few rows with a control character in place of a digit or a space."""
+    return bool(text := line.strip().replace("\t", " ")) and text.isprintable()
+
+
+def _rows(path: Path, columns: int, is_row: Callable[[str], object] = str.strip) -> Iterator[np.ndarray]:
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        # A copy of S3DIS is known for a control character within a number.
-        lines = (line.replace("\x10", "0") for line in stream if line.strip())
+        lines = filter(is_row, stream)
         while part := list(islice(lines, CHUNK_POINTS)):
             try:
-                yield np.loadtxt(part, np.dtype((float, columns)), ndmin=1).reshape(len(part), columns)
+                yield np.loadtxt(part, [("row", float, (columns,))], ndmin=1)["row"]
             except ValueError as error:
                 raise BadFileError(f"{path} must hold {columns} numbers in each row: {error}") from None
 
