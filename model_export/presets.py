@@ -25,7 +25,7 @@ _POINTNEST_SMALL = Recipe(
     preprocessing=Preprocessing(
         voxel_width=1.2, voxel_height=0.8, levels=5, neighbours=12, block_size=192, halo=19.2, blend=2
     ),
-    steps=2000,
+    steps=1000,
     crops_per_step=5,
     crop_columns=1600,
     learning_rate=0.005,

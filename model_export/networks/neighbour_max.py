@@ -16,7 +16,8 @@ def gather(values: Tensor, indices: Tensor) -> Tensor:
     """values[indices] for (V, C) values, in the form that exports as a single Gather."""
     if torch.compiler.is_exporting():
         return torch.nn.functional.embedding(indices, values)
-    return values.index_select(0, indices.flatten()).unflatten(0, indices.shape)  # its gradient needs no sort
+    # In this form, and with 64-bit indices, the gradient is several times faster.
+    return values.index_select(0, indices.flatten().long()).unflatten(0, indices.shape)
 
 
 def neighbour_max(values: Tensor, neighbours: Tensor) -> Tensor:

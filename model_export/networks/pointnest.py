@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from api_schemas.model_card import Preprocessing
 from model_export.networks.aggregation import AggregationUnit, DilatedResidualBlock, EdgeConvolution, MaxConvolution
 from model_export.networks.layers import Backbone, Levels, SharedConfig, SideLogits, Unit
-from model_export.networks.neighbour_max import neighbour_max
+from model_export.networks.neighbour_max import gather, neighbour_max
 
 Node = tuple[int, int]  # level and column, from 0
 
@@ -81,7 +81,7 @@ class PointNest(Backbone):
         def bring(source: Node, level: int) -> Tensor:
             if source[0] < level:
                 return neighbour_max(outputs[source], levels.pools[source[0]])
-            return outputs[source].index_select(0, levels.parents[level]) if source[0] > level else outputs[source]
+            return gather(outputs[source], levels.parents[level]) if source[0] > level else outputs[source]
 
         for ((level, column), sources), node in zip(self.sources.items(), self.nodes, strict=True):
             parts = [bring(source, level) for source in sources] or [self.stem(inputs)]

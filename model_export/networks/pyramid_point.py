@@ -15,6 +15,7 @@ from model_export.networks.kernel_points import (
     neighbourhood,
 )
 from model_export.networks.layers import Backbone, Levels, SharedConfig, SideLogits, Unit
+from model_export.networks.neighbour_max import gather
 
 
 class PyramidPointConfig(SharedConfig):
@@ -61,7 +62,7 @@ class PyramidPoint(Backbone):
         for start in self.starts:
             features = held[start][0]
             for level in reversed(range(start)):
-                joined = torch.cat([features.index_select(0, levels.parents[level]), *held[level]], 1)
+                joined = torch.cat([gather(features, levels.parents[level]), *held[level]], 1)
                 features = self.decoders[f"{start}_{level}"](joined)
                 held[level].append(features)
         return self.embed(torch.cat(held[0][1:], 1)), []

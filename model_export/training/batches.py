@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from model_export.networks.layers import Levels, SideLogits
+from model_export.networks.neighbour_max import gather
 from model_export.networks.segmenter import Segmenter
 from model_export.recipe import Recipe
 from model_export.training.corpus import Corpus
@@ -36,7 +37,7 @@ class Batch(NamedTuple):
 
     def logits(self, network: Segmenter) -> tuple[Tensor, SideLogits]:
         embeddings, side_logits = network.backbone(self.voxel_features, self.levels)
-        return network.head(embeddings.index_select(0, self.voxel_of_point), self.point_features), side_logits
+        return network.head(gather(embeddings, self.voxel_of_point), self.point_features), side_logits
 
 
 class Lesson(NamedTuple):

@@ -17,7 +17,7 @@ from model_export.training.scans import Scan, read_chunks
 from tilelabel.bundle import Bundle
 from tilelabel.errors import BadOptionError
 
-FINE_TUNING = {"steps": 1000, "learning_rate": 0.004}
+FINE_TUNING = {"steps": 600, "learning_rate": 0.004}
 
 
 @dataclass
