@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, PositiveInt, model_validator
 
 from api_schemas.options import Attribute
 
@@ -93,6 +93,7 @@ class ModelCard(BaseModel):
     architecture: Literal["pointnest", "pyramid-point"]
     network: dict[str, JsonValue] = Field(description="The architecture's settings.")
     parameters: int
+    voxel_bytes: PositiveInt = Field(2400, description="About how much memory the network needs per voxel of a block.")
     classes: list[ModelClass] = Field(min_length=2)
     preprocessing: Preprocessing
     training: Training

@@ -199,3 +199,13 @@ def test_a_reference_is_read_through_the_class_map(test_data, tmp_path):
     assert {row.name for row in report.evaluation.classes} == json.loads((street / "classes.json").read_text()).keys()
     assert report.evaluation.overall_accuracy > 0.85
     assert set(laspy.read(tmp_path / "out.las").classification) <= {2, 5, 6, 14, 64, 65}
+
+
+def test_a_long_scan_is_cut_into_tiles_and_loses_its_stray_point(tmp_path):
+    xyz = np.vstack([*(LAWN + np.array([step, step, 0]) for step in (300_000, 303_000, 306_000)), [0, 0, 0]])
+    write_las(tmp_path / "a.las", xyz, classes=np.append(np.tile(STRIPES, 3), 2))
+    corpus = planned(tmp_path, voxel=0.3)[1]
+    assert (corpus.files, [round(tile.extent[1]) for tile in corpus.tiles]) == (1, [40, 40, 40])
+    write_las(tmp_path / "a.las", xyz[:-1] * [4, 1, 1], classes=np.tile(STRIPES, 3))
+    with pytest.raises(BadFileError, match="over 8 km from its middle"):
+        planned(tmp_path)

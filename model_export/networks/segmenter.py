@@ -44,6 +44,12 @@ class Segmenter(nn.Module):
             unit.fold_norm()
 
 
+def voxel_bytes(config: NetworkConfig, preprocessing: Preprocessing) -> int:
+    """As measured in ONNX Runtime, in multiples of the finest level's float32 features of all neighbours."""
+    multiple = 5 if isinstance(config, PyramidPointConfig) else 1.6 if config.convolution == "max" else 10
+    return round(multiple * 4 * preprocessing.neighbours * config.widths[0])
+
+
 def config_of(bundle: Bundle) -> NetworkConfig:
     try:
         return TypeAdapter(NetworkConfig).validate_python(

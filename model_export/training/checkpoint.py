@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from api_schemas.metrics import Evaluation
 from api_schemas.model_card import ModelCard, ModelClass, Training
-from model_export.networks.segmenter import Segmenter
+from model_export.networks.segmenter import Segmenter, voxel_bytes
 from model_export.recipe import Recipe
 from tilelabel.errors import ModelError
 
@@ -51,6 +51,7 @@ class Checkpoint(BaseModel):
             architecture=self.recipe.network.architecture,
             network=self.recipe.network.model_dump(mode="json", exclude={"architecture"}),
             parameters=sum(weight.numel() for weight in self.network().parameters()),
+            voxel_bytes=voxel_bytes(self.recipe.network, self.recipe.preprocessing),
             classes=self.classes,
             preprocessing=self.recipe.preprocessing,
             training=self.training,

@@ -12,6 +12,7 @@ from model_export.training.tiles import Tile, group_by_class, pick_anchor
 @dataclass
 class Corpus:
     classes: list[ModelClass]
+    files: int
     tiles: list[Tile]
     validation: list[Tile] = field(default_factory=list)
     credits: list[Credit] = field(default_factory=list)

@@ -100,5 +100,8 @@ def _lowest_around(
     x, y = points.xyz[:, 0], points.xyz[:, 1]
     bounds = np.add([[x.min(), y.min()], [x.max(), y.max()]], origin)
     (west, south), (east, north) = (bounds // cell).clip(0).astype(int)
-    window = np.pad(lowest, REACH, constant_values=EMPTY)[west : east + 2 * REACH + 1, south : north + 2 * REACH + 1]
+    first, past = np.array([west, south]) - REACH, np.array([east, north]) + REACH + 1
+    window = lowest[max(first[0], 0) : past[0], max(first[1], 0) : past[1]]
+    before = (-first).clip(0)
+    window = np.pad(window, np.transpose([before, past - first - before - window.shape]), constant_values=EMPTY)
     return window, np.array([west, south]) * cell - origin

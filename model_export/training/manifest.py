@@ -50,6 +50,7 @@ def read_corpus(path: Path, settings: Preprocessing) -> Corpus:
     terrains = [tile.terrain() for tile in tiles if tile.extent.min() > SMALLEST_HILL]
     return Corpus(
         CLASSES,
+        len(tiles),
         tiles,
         credits=[Credit(producer=producer, licence=licence) for producer, licence in credits],
         boosts={CLASS_BIT["building"]: BUILDING_BOOST, CLASS_BIT["tower"]: TOWER_BOOST},

@@ -1,7 +1,7 @@
 """A corpus of the user's own labelled files. Whatever is wrong with them is named before training starts."""
 
 import glob
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
 HELD_OUT = 0.1  # of each file's points, if there are no validation files
 VOXEL_SCALES = (1, 0.5, 0.25, 0.125, 0.0625)
 POINTS_PER_VOXEL = 6
+BLOCKS_ACROSS = 25  # a tile at most, since each has a raster of its whole extent
 
 
 def find_clouds(folder_or_pattern: Path) -> list[Path]:
@@ -77,18 +78,18 @@ def own_corpus(
     """The lists are emptied, so that each scan's memory is freed as its tile is made."""
     classes = class_map.classes()
     _check_codes(training, validation, class_map.ignored, classes, warn)
-    allowed, tiles, held_out = allowed_by_code(classes), [], []
+    allowed, files, tiles, held_out = allowed_by_code(classes), len(training), [], []
     while training:
         scan = training.pop(0)
         points = scan.points(allowed, settings)
         if not validation:
             points, strip = _split(points)
             held_out += [Tile(scan.name, strip)] if len(strip.xyz) else []
-        tiles.append(Tile(scan.name, points))
+        tiles += [Tile(scan.name, piece) for piece in _pieces(points, BLOCKS_ACROSS * settings.block_size)]
     while validation:
         scan = validation.pop(0)
         held_out.append(Tile(scan.name, scan.points(allowed, settings)))
-    corpus = Corpus(classes, tiles, held_out)
+    corpus = Corpus(classes, files, tiles, held_out)
     if empty := [entry.name for entry, points in zip(classes, corpus.class_points(), strict=True) if not points]:
         raise BadFileError(f"all points of the class {empty[0]!r} lie in the held-out strips: name validation files")
     present = np.bitwise_or.reduce(
@@ -97,6 +98,16 @@ def own_corpus(
     if unscored := [entry.name for index, entry in enumerate(classes) if not int(present) >> index & 1]:
         warn(f"these classes have no validation points, and will have no score: {', '.join(unscored)}")
     return corpus
+
+
+def _pieces(points: Points, side: float) -> Iterator[Points]:
+    x, y = (points.xyz[:, :2] // side).astype(np.int64).T
+    squares = x * (y.max() + 1) + y
+    order = np.argsort(squares, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(squares[order])) + 1):
+        piece = points[rows]
+        piece.xyz -= piece.xyz.min(0)
+        yield piece
 
 
 def _split(points: Points) -> tuple[Points, Points]:

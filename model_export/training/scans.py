@@ -16,7 +16,7 @@ from tilelabel.formats.cloud import Chunk, require_attributes
 from tilelabel.formats.units import resolve_frame
 from tilelabel.tiling import in_range
 
-MAX_EXTENT = 16_000  # metres, within which float32 holds a millimetre
+MAX_REACH = 8000  # metres from the middle, within which float32 holds a millimetre
 
 
 @dataclass
@@ -29,17 +29,20 @@ class Scan:
 
     @classmethod
     def of(cls, name: str, chunks: Iterable[Chunk], spacing: float | None = None) -> "Scan":
-        """From chunks in metres, less withheld points. `spacing` keeps one point of each chunk in a cube that wide."""
+        """From chunks in metres, less withheld and stray points. `spacing` keeps one point of each chunk per cube."""
         parts = [_subset(chunk, _usable(chunk, spacing)) for chunk in chunks]
-        if not (parts := [part for part in parts if len(part.returns)]):
+        if not (count := sum(len(part.returns) for part in parts)):
             raise BadFileError(f"{name} holds no points")
+        middle = np.median(np.hstack([part.xyz[:, :: count // 1000 + 1] for part in parts]), axis=1, keepdims=True)
+        near = [np.flatnonzero(np.abs(part.xyz - middle).max(0) <= MAX_REACH) for part in parts]
+        if (strays := count - sum(map(len, near))) > max(count // 1000, 1):
+            raise BadFileError(
+                f"{strays:,} points of {name} lie over {MAX_REACH // 1000} km from its middle, "
+                "which is the limit for training: split it"
+            )
+        parts = [_subset(part, rows) if strays else part for part, rows in zip(parts, near, strict=True) if len(rows)]
         lowest = np.min([part.xyz.min(1) for part in parts], axis=0)
         xyz = np.concatenate([(part.xyz.T - lowest).astype(np.float32, order="C") for part in parts])
-        if xyz.max() > MAX_EXTENT:
-            raise BadFileError(
-                f"{name} spans {xyz.max() / 1000:,.0f} km, and the limit for training is {MAX_EXTENT // 1000} km: "
-                "split it, or mark its stray points as withheld"
-            )
         attributes = {key: np.hstack([part.attributes[key] for part in parts]) for key in parts[0].attributes}
         if blank := [key for key, values in attributes.items() if not values.any()]:
             raise BadFileError(f"{name} has no {blank[0]}: it is zero at every point")

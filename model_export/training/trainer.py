@@ -23,6 +23,7 @@ from model_export.training.loss import SIDE_WEIGHT, class_weights, set_loss
 from model_export.training.optimizers import learning_rate, make_optimizers
 from model_export.training.validation import validate
 from tilelabel.bundle import CARD_FILE, Bundle
+from tilelabel.coverage import FEWEST_POINTS
 from tilelabel.errors import BadOptionError, DeviceError, ModelError
 
 MILESTONES = 10
@@ -123,9 +124,10 @@ def _start(corpus: Corpus, recipe: Recipe, run: Path, parent: Bundle | None) -> 
 
 def _describe(corpus: Corpus, recipe: Recipe) -> Training:
     coverage = [tile.coverage(recipe.preprocessing) for tile in corpus.tiles]
+    coverage = [each for each in coverage if each.points >= FEWEST_POINTS] or coverage
     densities = [each.density for each in coverage]
     return Training(
-        files=len(corpus.tiles),
+        files=corpus.files,
         points=sum(len(tile.points.xyz) for tile in corpus.tiles),
         simulated_share=recipe.variety.simulated if recipe.variety else 0,
         densities=(SPARSEST if recipe.variety else round(THINNEST * min(densities), 2), math.ceil(max(densities))),

@@ -1,6 +1,7 @@
 """Scores on the held-out tiles, through the blocks and votes that serving uses."""
 
 import io
+from collections import Counter
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from tilelabel.metrics import Confusion
 from tilelabel.tiling import BlockStore
 from tilelabel.voting import Panel, Seams, vote
 
-SAMPLED_POINTS = 1_000_000  # about as many are scored while the run goes on
+SAMPLED_POINTS = 1_000_000  # about as many at most are scored while the run goes on
 
 
 def validate(network: Segmenter, card: ModelCard, tiles: list[Tile], device: str, whole: bool) -> Evaluation | None:
@@ -23,13 +24,12 @@ def validate(network: Segmenter, card: ModelCard, tiles: list[Tile], device: str
     panel = Panel([Network(card, TorchBackend(network, device), device == "cuda")])
     codes = np.array([entry.code for entry in card.classes], np.uint8)
     confusion = Confusion(classes=[entry.model_copy(update={"by_height": False}) for entry in card.classes])
-    share = 1 if whole else SAMPLED_POINTS / sum(len(tile.points.xyz) for tile in tiles)
-    rng = np.random.default_rng(0)
-    for tile in tiles:
+    stride = 1 if whole else 1 + sum(len(tile.points.xyz) for tile in tiles) // SAMPLED_POINTS
+    for number, tile in enumerate(tiles):
         points, blocks, seams = tile.points, BlockStore(io.BytesIO(), card.preprocessing), Seams()
         metres, readings = points.xyz.T.astype(float, order="C"), pack_readings(points.returns, points.channels)
         blocks.add(metres, readings, np.ones(len(readings), bool), 0)
-        sampled = [key for key in blocks.sizes() if rng.random() < share]
+        sampled = [key for key, _ in Counter(blocks.sizes()).most_common()[number % stride :: stride]]
         for votes in (votes for key in sampled for votes in vote([blocks.load(key)], panel)):
             for ballots in filter(None, map(seams.merge, votes.zones)):
                 allowed = points.allowed[ballots.indices]
