@@ -13,9 +13,9 @@ import numpy as np
 from api_schemas.model_card import Preprocessing
 from tilelabel.crowding import StandIns, choose_stand_ins, stand_in_rows
 from tilelabel.geometry.kernel import kernel
-from tilelabel.geometry.surfaces import EMPTY
-from tilelabel.geometry.surroundings import CELLS_PER_BLOCK, REACH, Surroundings, describe_surroundings, lowest_points
+from tilelabel.geometry.surroundings import CELLS_PER_BLOCK, REACH, Surroundings, describe_surroundings
 from tilelabel.geometry.voxels import MM_PER_METRE, cell_of
+from tilelabel.low_noise import Bottom, Survey
 
 MAX_DISTANCE = 1e8  # metres from the origin, in x and y
 MAX_HEIGHT = 1e5  # metres
@@ -24,6 +24,7 @@ STREAMED_POINTS = 250_000
 CACHED_RASTERS = 2048  # 13 MB: three rows of blocks in a tile 130 km long
 
 BlockKey = tuple[int, int]
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # xyz, indices in the file, which rise, and readings
 
 
 @dataclass
@@ -100,10 +101,22 @@ def _millimetres(metres: float) -> int:
     return int(np.rint(metres * MM_PER_METRE))
 
 
-class BlockStore:
-    """Blocks in a scratch file, so that memory follows the size of a block and not of the input."""
+def _without(unwanted: np.ndarray, rows: Rows) -> Rows:
+    xyz, indices, readings = rows
+    places = np.searchsorted(indices, unwanted)
+    if not len(places := places[indices.take(places, mode="clip") == unwanted]):
+        return rows
+    kept = np.delete(np.arange(len(indices)), places)
+    return xyz.take(kept, axis=0), indices.take(kept), readings.take(kept)
 
-    def __init__(self, scratch: BinaryIO, settings: Preprocessing) -> None:
+
+class BlockStore:
+    """Blocks in a scratch file, so that memory follows the size of a block and not of the input.
+
+    If it `finds_noise`, blocks come without the echoes from below the ground, which `low_noise` gives instead.
+    """
+
+    def __init__(self, scratch: BinaryIO, settings: Preprocessing, finds_noise: bool = False) -> None:
         self._scratch, self._lock = scratch, threading.Lock()
         self._size, self._halo = round(settings.block_size * MM_PER_METRE), round(settings.halo * MM_PER_METRE)
         self._chunks: list[tuple[int, int]] = []  # byte offset and rows
@@ -111,7 +124,7 @@ class BlockStore:
         self._pieces: dict[BlockKey, array[int]] = defaultdict(lambda: array("I"))
         self._sizes: Counter[BlockKey] = Counter()
         self._readings = np.dtype(np.int64 if settings.channels else np.uint8)
-        self._lowest = lru_cache(CACHED_RASTERS)(self._lowest_points)
+        self._finds_noise, self._survey = finds_noise, lru_cache(CACHED_RASTERS)(self._survey_square)
 
     def add(self, metres: np.ndarray, readings: np.ndarray, wanted: np.ndarray, first_index: int) -> None:
         """Take the `wanted` ones of (3, N) consecutive points."""
@@ -132,33 +145,41 @@ class BlockStore:
         (x, y), cell = key, self._size / CELLS_PER_BLOCK
         around = [[(x + east, y + north) for north in (-1, 0, 1)] for east in (-1, 0, 1)]
         corner = (REACH - CELLS_PER_BLOCK) * cell
-        lowest = np.block([list(map(self._lowest, row)) for row in around])
+        surveys = [list(map(self._survey, row)) for row in around]
+        lowest = np.block([[survey.lowest for survey in row] for row in surveys])
         surroundings = describe_surroundings(lowest, cell, (corner, corner))
+        # Each square judges its own points, so that blocks agree where they overlap.
+        noise = np.concatenate([survey.noise for row in surveys for survey in row])
         crowded = np.array([[self._sizes[each] > MAX_BLOCK_POINTS for each in row] for row in around])
-        if not crowded[1, 1]:
-            xyz, indices, readings = next(self._read(key, MAX_BLOCK_POINTS))
-            return Block(key, len(xyz), xyz, indices, readings, surroundings, crowded)
-        chosen = choose_stand_ins(
-            lambda: (part[::2] for part in self._read(key, STREAMED_POINTS)), MAX_BLOCK_POINTS, self._readings
-        )
-        indices = np.arange(len(chosen.xyz), dtype=np.uint32)
-        return Block(
-            key, self._sizes[key], chosen.xyz, indices, chosen.readings, surroundings, crowded, self._crowd(key, chosen)
-        )
 
-    def _crowd(self, key: BlockKey, chosen: StandIns) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for xyz, indices, _ in self._read(key, STREAMED_POINTS):
+        def read(at_once: int) -> Iterator[Rows]:
+            return (_without(noise, rows) for rows in self._read(key, at_once))
+
+        if not crowded[1, 1]:
+            return Block(key, self._sizes[key], *next(read(MAX_BLOCK_POINTS)), surroundings, crowded)
+        chosen = choose_stand_ins(
+            lambda: (rows[::2] for rows in read(STREAMED_POINTS)), MAX_BLOCK_POINTS, self._readings
+        )
+        indices, crowd = np.arange(len(chosen.xyz), dtype=np.uint32), self._crowd(read(STREAMED_POINTS), chosen)
+        return Block(key, self._sizes[key], chosen.xyz, indices, chosen.readings, surroundings, crowded, crowd)
+
+    def low_noise(self, key: BlockKey) -> np.ndarray:
+        """Indices in the file, of points in the block's square."""
+        return self._survey(key).noise
+
+    def _crowd(self, parts: Iterator[Rows], chosen: StandIns) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for xyz, indices, _ in parts:
             own = np.flatnonzero(in_square(xyz, self._size))
             yield indices[own], stand_in_rows(chosen, xyz.take(own, axis=0))
 
-    def _lowest_points(self, key: BlockKey) -> np.ndarray:
-        lowest = np.full((CELLS_PER_BLOCK, CELLS_PER_BLOCK), EMPTY, np.int32)
-        for xyz, _, _ in self._read(key, STREAMED_POINTS):
-            np.minimum(lowest, lowest_points(xyz, self._size / CELLS_PER_BLOCK, *lowest.shape), out=lowest)
-        return lowest
+    def _survey_square(self, key: BlockKey) -> Survey:
+        bottom = Bottom(self._size, CELLS_PER_BLOCK)
+        for xyz, indices, _ in self._read(key, STREAMED_POINTS):
+            bottom.add(xyz, indices)
+        return bottom.survey(self._finds_noise and key in self._sizes)
 
-    def _read(self, key: BlockKey, at_once: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """The block's xyz, indices and readings, in parts of about `at_once` points."""
+    def _read(self, key: BlockKey, at_once: int) -> Iterator[Rows]:
+        """The block's points, in parts of about `at_once` points."""
         pieces = np.array(self._pieces.get(key, ()), np.int64).reshape(-1, 3)
         part_of_piece = (pieces[:, 2].cumsum() - 1) // at_once
         for part in np.unique(part_of_piece):
