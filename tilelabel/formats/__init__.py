@@ -1,5 +1,6 @@
 """Reading and writing LAS, LAZ and PLY."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from tilelabel.errors import BadFileError
@@ -10,8 +11,11 @@ from tilelabel.formats.ply_reader import PlyCloud
 Cloud = LasCloud | PlyCloud
 
 
-def open_cloud(path: Path, name: str | None = None) -> Cloud:
-    """Read and check a file's header. Its content tells the format; messages call it `name`."""
+def open_cloud(path: Path, name: str | None = None, ply_names: Mapping[str, str] | None = None) -> Cloud:
+    """Read and check a file's header. Its content tells the format; messages call it `name`.
+
+    `ply_names` binds roles such as `z` to the properties of a PLY.
+    """
     name = name or str(path).encode("utf-8", "replace").decode()
     try:
         if path.exists() and not path.is_file():
@@ -24,7 +28,7 @@ def open_cloud(path: Path, name: str | None = None) -> Cloud:
     if magic.startswith(b"LASF"):
         cloud = LasCloud(path, name)
     elif magic.decode("utf-8-sig", "ignore").lower().startswith("ply"):
-        cloud = PlyCloud(path, name)
+        cloud = PlyCloud(path, name, ply_names or {})
     else:
         reason = "it does not begin as LAS, LAZ or PLY does" if magic else "it is empty"
         raise BadFileError(f"{name} is not a point cloud: {reason}")

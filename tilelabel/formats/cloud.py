@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from tilelabel.errors import BadFileError
 
 CHUNK_POINTS = 500_000
 MAX_POINTS = 4_000_000_000  # point indices are 32 bits wide
+MAX_POINT_BYTES = 4096  # 341 extra dimensions of 8 bytes, the most that LAS describes, take 2,728
 PERCENT = 100
 
 Advance = Callable[[float], None]  # told how many more points are done
@@ -64,3 +65,12 @@ def require_attributes(cloud: PointCloud, attributes: Collection[Attribute]) -> 
 
 def cut_short(name: str, promised: int, present: int) -> BadFileError:
     return BadFileError(f"{name} is cut short: its header promises {promised:,} points, and it holds {present:,}")
+
+
+def overfull(name: str, promised: int) -> BadFileError:
+    return BadFileError(f"{name} holds more than the {promised:,} points that its header counts")
+
+
+def copy_until(source: BinaryIO, end: int, out: BinaryIO) -> None:
+    while piece := source.read(min(max(end - source.tell(), 0), 1 << 20)):
+        out.write(piece)

@@ -1,19 +1,20 @@
 """COPC: a LAZ file whose chunks are octree nodes, with an index of their byte offsets."""
 
 import io
-import struct
 from collections.abc import Iterable
 from typing import BinaryIO
 
 import lazrs
 import numpy as np
 
-from tilelabel.formats.las_layout import Preamble, Vlr
+from tilelabel.formats.las_layout import Field, Preamble, Vlr
 from tilelabel.formats.las_reader import LasCloud
-from tilelabel.formats.laz import TABLE_OFFSET, whole_chunks
+from tilelabel.formats.laz_encoder import whole_chunks
+from tilelabel.formats.laz_stream import TABLE_OFFSET
 
 INFO, HIERARCHY = (b"copc", 1), (b"copc", 1000)
-_ROOT_OFFSET = 40  # in the info record
+_INFO_BYTES = 160
+_ROOT = Field(40, "<q")  # the offset of the hierarchy's first page, in the info record
 _ENTRY = np.dtype([("key", "<i4", 4), ("offset", "<u8"), ("bytes", "<i4"), ("points", "<i4")])
 _CHILD_PAGE = -1  # as an entry's point count
 
@@ -28,7 +29,10 @@ def _entries(cloud: LasCloud) -> tuple[np.ndarray, np.ndarray]:
 
 def is_copc(cloud: LasCloud) -> bool:
     """Tools that recompress COPC as plain LAZ may leave its records behind, so the index must match the chunks."""
-    if cloud.format != "laz" or not cloud.laz_stream.has_variable_chunks or not cloud.preamble.payload(INFO):
+    info = cloud.preamble.payload(INFO) or b""
+    if cloud.format != "laz" or not cloud.laz_stream.has_variable_chunks or len(info) < _INFO_BYTES:
+        return False
+    if not (cloud.payload(HIERARCHY) and 0 <= _ROOT.get(info) < cloud.path.stat().st_size):
         return False
     entries, nodes = _entries(cloud)
     return bool(entries["points"][nodes].tolist() == [points for points, _ in cloud.laz_stream.chunks])
@@ -67,7 +71,7 @@ class CopcIndex:
         pages = self._entries["points"] == _CHILD_PAGE
         self._entries["offset"][pages] = self._entries["offset"][pages].astype(np.int64) + shift
         info = bytearray(self._cloud.preamble.payload(INFO) or b"")
-        struct.pack_into("<Q", info, _ROOT_OFFSET, struct.unpack_from("<Q", info, _ROOT_OFFSET)[0] + shift)
+        _ROOT.set(info, _ROOT.get(info) + shift)
         if self._evlr:
             out.seek(self._evlr.start + shift)
             out.write(self._entries.tobytes())

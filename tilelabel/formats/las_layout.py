@@ -3,27 +3,32 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import BinaryIO, NamedTuple
 
 MIN_HEADER_BYTES = 227
-MAX_PREAMBLE_BYTES = 64 << 20  # header and VLRs
+MAX_PREAMBLE_BYTES = 64 << 20  # header and VLRs, and any EVLR that is read
+MAX_RECORDS = 100_000  # VLRs, and EVLRs
 COMPRESSED_BIT = 0x80
 LASZIP_RECORD = (b"laszip encoded", 22204)
+WKT_RECORDS = ((b"LASF_Projection", 2112), (b"liblas", 2112))
+GEOKEY_RECORD, GEOKEY_NUMBERS_RECORD, GEOKEY_TEXT_RECORD = ((b"LASF_Projection", 34735 + each) for each in range(3))
+CRS_RECORDS = (*WKT_RECORDS, GEOKEY_RECORD, GEOKEY_NUMBERS_RECORD, GEOKEY_TEXT_RECORD)
 
+MAX_VLR_BYTES = 0xFFFF
 _VLR_HEADER = struct.Struct("<2x16sHH32x")
 EVLR_HEADER = struct.Struct("<2x16sHQ32x")
 
 
 class Field(NamedTuple):
-    """A number in the public header, which exists from LAS 1.`since` on."""
+    """A number in a record, or in the public header, where it exists from LAS 1.`since` on."""
 
     offset: int
     code: str
     since: int = 0
 
     def exists_in(self, header: bytes | bytearray) -> bool:
-        return header[25] >= self.since and len(header) >= self.offset + struct.calcsize(self.code)
+        return len(header) >= self.offset + struct.calcsize(self.code) and (not self.since or header[25] >= self.since)
 
     def get(self, header: bytes | bytearray) -> int:
         return int(struct.unpack_from(self.code, header, self.offset)[0]) if self.exists_in(header) else 0
@@ -66,12 +71,24 @@ class Vlr:
         return Vlr(self.raw[:20] + struct.pack("<H", len(payload)) + self.raw[22 : _VLR_HEADER.size] + payload)
 
 
+def split_vlrs(data: bytes, at: int = 0) -> Iterator[Vlr]:
+    """Those that are whole."""
+    while at + _VLR_HEADER.size <= len(data):
+        start, at = at, at + _VLR_HEADER.size + _VLR_HEADER.unpack_from(data, at)[2]
+        if at <= len(data):
+            yield Vlr(data[start:at])
+
+
 class Evlr(NamedTuple):
     """An extended record stays on disk, since it may hold gigabytes of waveforms."""
 
     key: tuple[bytes, int]
     start: int  # of the payload
     size: int
+
+    @property
+    def header_start(self) -> int:
+        return self.start - EVLR_HEADER.size
 
 
 @dataclass
@@ -96,15 +113,11 @@ class Preamble:
         data += stream.read(end - len(data))
         if len(data) < end:
             raise EOFError
-        vlrs: list[Vlr] = []
         # Some writers announce more records than they write.
-        while len(vlrs) < VLR_COUNT.get(data) and at + _VLR_HEADER.size <= end:
-            size = _VLR_HEADER.size + _VLR_HEADER.unpack_from(data, at)[2]
-            if at + size > end:
-                break
-            vlrs.append(Vlr(data[at : at + size]))
-            at += size
-        return cls(data[: HEADER_SIZE.get(data)], vlrs, data[at:])
+        vlrs = list(islice(split_vlrs(data, at), min(VLR_COUNT.get(data), MAX_RECORDS + 1)))
+        if len(vlrs) > MAX_RECORDS:
+            raise ValueError(f"it claims more than the limit of {MAX_RECORDS:,} VLRs")
+        return cls(data[:at], vlrs, data[at + sum(len(vlr.raw) for vlr in vlrs) :])
 
     def payload(self, key: tuple[bytes, int]) -> bytes | None:
         return next((vlr.payload for vlr in self.vlrs if vlr.key == key), None)
@@ -135,6 +148,8 @@ class Preamble:
 def read_evlrs(stream: BinaryIO, header: bytes, file_size: int) -> Iterator[Evlr]:
     """Raises EOFError if the file ends within them."""
     at = EVLR_START.get(header)
+    if at and EVLR_COUNT.get(header) > MAX_RECORDS:
+        raise ValueError(f"it claims more than the limit of {MAX_RECORDS:,} EVLRs")
     for _ in range(EVLR_COUNT.get(header) if at else 0):
         if at + EVLR_HEADER.size > file_size:
             raise EOFError

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,12 +13,13 @@ from api_schemas.model_card import ATTRIBUTE_FIELDS
 from api_schemas.options import Attribute, FileFormat
 from tilelabel.errors import BadFileError
 from tilelabel.formats import las_layout as layout
-from tilelabel.formats import laz
-from tilelabel.formats.cloud import Chunk, chunk_spans, cut_short
+from tilelabel.formats import laz_stream
+from tilelabel.formats.cloud import MAX_POINT_BYTES, Chunk, chunk_spans, cut_short
 
 FIRST_EXTENDED_FORMAT = 6  # earlier point formats give the class five bits
 LEGACY_CLASS_BITS = 0x1F
 _ALL_FIELDS = laspy.DecompressionSelection.all()
+_LARGEST_SCALE_OR_OFFSET = 1e30
 _NEXT_POINT_REACH = 5000  # in the file's units
 
 
@@ -48,17 +50,22 @@ class LasCloud:
         standard = laspy.PointFormat(self.point_format).dtype()
         if size < standard.itemsize:
             raise ValueError(f"its records of {size} bytes are too short for point format {self.point_format}")
+        if size > MAX_POINT_BYTES:
+            raise ValueError(f"its records of {size:,} bytes are past the limit of {MAX_POINT_BYTES:,}")
         self.standard_size: int = standard.itemsize
         extra = [("extra_bytes", f"V{size - standard.itemsize}")] if size > standard.itemsize else []
         self.dtype = np.dtype(standard.descr + extra)
         self.attributes = {name for name, fields in ATTRIBUTE_FIELDS.items() if fields[0] in standard.names}
         self.scales, self.offsets = np.frombuffer(header, "<f8", 6, 131).reshape(2, 3)
-        if not (np.isfinite([self.scales, self.offsets]).all() and self.scales.all()):
-            raise ValueError("its coordinate scales or offsets are zero or not numbers")
+        if not ((np.abs([self.scales, self.offsets]) < _LARGEST_SCALE_OR_OFFSET).all() and self.scales.all()):
+            raise ValueError("its coordinate scales or offsets are zero, absurdly large or not numbers")
+        self.stated_bounds = np.nan_to_num(np.frombuffer(header, "<f8", 6, 179)).reshape(3, 2).T[::-1]  # low, high
 
     def _locate_parts(self, stream: BinaryIO, file_size: int) -> None:
         header = self.preamble.header
-        pointers = (layout.EVLR_START.get(header), layout.WAVEFORM_START.get(header))
+        pointers = [layout.EVLR_START.get(header), layout.WAVEFORM_START.get(header)]
+        if self.format == "laz":
+            pointers.append(laz_stream.SPECIAL_EVLR_START.get(self.laz_description))
         # The tail is whatever follows the points: waveforms and EVLRs.
         self.tail_start = min([at for at in pointers if self.points_start < at < file_size], default=file_size)
         if self.format == "las":
@@ -72,8 +79,15 @@ class LasCloud:
         elif not self.laz_description:
             raise ValueError("it is marked as compressed, but has no LASzip record")
         else:
-            self.laz_stream = laz.Stream(stream, self.laz_description, self.points_start, self.point_count)
+            span, size = slice(self.points_start, self.tail_start), self.dtype.itemsize
+            self.laz_stream = laz_stream.Stream(
+                stream, self.laz_description, span, self.point_count, self.point_format, size
+            )
+            if self.laz_stream.has_lost_table:
+                self.warnings.add("the file's table of compressed chunks is missing or damaged, so it was read without")
         self.evlrs = list(layout.read_evlrs(stream, header, file_size))
+        if self.evlrs and layout.EVLR_START.get(header) < self.tail_start:
+            raise ValueError(f"its header counts {self.point_count:,} points, but its EVLRs start before their end")
 
     def _is_a_point(self, stream: BinaryIO, at: int) -> bool:
         """Whether the bytes after the counted points are a further point, and not padding or a vendor's trailer."""
@@ -93,31 +107,36 @@ class LasCloud:
         found = self.preamble.payload(key)
         if found is not None or evlr is None:
             return found
+        if evlr.size > layout.MAX_PREAMBLE_BYTES:
+            raise BadFileError(
+                f"{self.name} has an EVLR {key[1]} past the limit of {layout.MAX_PREAMBLE_BYTES >> 20} MiB"
+            )
         return np.fromfile(self.path, np.uint8, evlr.size, offset=evlr.start).tobytes()
 
     def records(self, fields: laspy.DecompressionSelection = _ALL_FIELDS) -> Iterator[np.ndarray]:
         """Writable arrays of `dtype`. Only `fields` are sure to be filled."""
         if not self.point_count:
             return
-        with self.path.open("rb") as stream:
-            try:
-                if self.format == "laz":
-                    if self.laz_stream.hides_points(stream):
-                        raise ValueError(f"it holds more than the {self.point_count:,} points that its header counts")
-                    decode = self.laz_stream.decoder(stream, fields)
-                else:
-                    stream.seek(self.points_start)
+        try:
+            with self.laz_stream.decoder(self.path, fields) if self.format == "laz" else self._plain_reader() as fill:
                 for span in chunk_spans(self.point_count):
-                    buffer = bytearray((span.stop - span.start) * self.dtype.itemsize)
-                    if self.format == "laz":
-                        decode(buffer)
-                    elif stream.readinto(buffer) < len(buffer):
-                        raise EOFError("the file shrank while it was being read")
+                    fill(buffer := bytearray((span.stop - span.start) * self.dtype.itemsize))
                     yield np.frombuffer(buffer, self.dtype)
-            except (GeneratorExit, KeyboardInterrupt, SystemExit, MemoryError):
-                raise
-            except BaseException as error:  # a lazrs panic is not an Exception
-                raise BadFileError(f"{self.name} is damaged or cut short: {error}") from None
+        except (GeneratorExit, KeyboardInterrupt, SystemExit, MemoryError):
+            raise
+        except BaseException as error:  # a lazrs panic is not an Exception
+            cause = " ".join(str(error).split())
+            raise BadFileError(f"{self.name} is damaged or cut short: {cause}") from None
+
+    @contextmanager
+    def _plain_reader(self) -> Iterator[Callable[[bytearray], object]]:
+        def fill(buffer: bytearray) -> None:
+            if stream.readinto(buffer) < len(buffer):
+                raise EOFError("the file shrank while it was being read")
+
+        with self.path.open("rb") as stream:
+            stream.seek(self.points_start)
+            yield fill
 
     def coordinates(self, records: np.ndarray) -> np.ndarray:
         xyz = np.empty((3, len(records)))
@@ -127,7 +146,7 @@ class LasCloud:
         return xyz
 
     def chunks(self, attributes: Collection[Attribute] = ()) -> Iterator[Chunk]:
-        fields = _ALL_FIELDS if self.on_records or attributes else laz.LABELLING_FIELDS
+        fields = _ALL_FIELDS if self.on_records or attributes else laz_stream.LABELLING_FIELDS
         for number, records in enumerate(self.records(fields)):
             if self.on_records:
                 self.on_records(number, records)
@@ -141,7 +160,7 @@ class LasCloud:
                     records["raw_classification"] >> 7,
                 )
             xyz = self.coordinates(records)
-            highest, lowest = np.frombuffer(self.preamble.header, "<f8", 6, 179).reshape(3, 2).T
+            lowest, highest = self.stated_bounds
             if (xyz.min(1) < lowest - 1).any() or (xyz.max(1) > highest + 1).any():
                 self.warnings.add(
                     "points lie outside the header's bounds: the bounds are wrong, or the file is damaged"

@@ -3,12 +3,17 @@
 import shutil
 from typing import BinaryIO
 
-from tilelabel.formats import copc, laz
+from tilelabel.formats import copc
 from tilelabel.formats import las_layout as layout
-from tilelabel.formats.cloud import Advance, Verdicts
-from tilelabel.formats.confidence import LasRecords
+from tilelabel.formats.cloud import Advance, Verdicts, copy_until
+from tilelabel.formats.confidence import EXTRA_BYTES, LasRecords
 from tilelabel.formats.las_reader import LasCloud
+from tilelabel.formats.laz_encoder import Encoder
 from tilelabel.formats.laz_layers import ClassLayers
+from tilelabel.formats.laz_stream import SPECIAL_EVLR_START
+
+_SUPERSEDED = (b"LASF_Spec", 7)
+_SPECIAL_EVLRS = slice(16, 32)  # in the LASzip record: their count and their offset
 
 
 class LasWriter:
@@ -20,7 +25,7 @@ class LasWriter:
         keeps_layers = stays_laz and cloud.laz_stream.has_plain_layers and not target.with_confidence
         self._layers = ClassLayers(cloud) if keeps_layers else None
         self._octree = copc.CopcIndex(cloud, target.point_size) if compressed and copc.is_copc(cloud) else None
-        self._encoder = laz.Encoder(cloud.point_format, target.point_size)
+        self._encoder = Encoder(cloud.point_format, target.point_size)
         self._dropped = set()
         if cloud.format == "laz" and cloud.preamble.payload(copc.INFO) and not self._octree:
             self._dropped = {copc.INFO, copc.HIERARCHY}
@@ -40,9 +45,14 @@ class LasWriter:
         else:
             for chunk in records:
                 out.write(chunk.data)
-        shift = out.tell() - self._cloud.tail_start
+        self._shift = out.tell() - self._cloud.tail_start
         header = self._write_tail(out, bytearray(preamble.header))
-        vlrs = self._octree.write_index(out, preamble, shift) if self._octree else preamble.vlrs
+        vlrs = self._octree.write_index(out, preamble, self._shift) if self._octree else preamble.vlrs
+        if (
+            self._cloud.format == "laz"
+            and SPECIAL_EVLR_START.get(self._cloud.laz_description) >= self._cloud.tail_start
+        ):
+            vlrs = [self._with_special_evlrs(vlr) if vlr.key == layout.LASZIP_RECORD else vlr for vlr in vlrs]
         out.seek(0)
         out.write(bytes(layout.Preamble(header, vlrs, preamble.padding)))
 
@@ -55,18 +65,33 @@ class LasWriter:
         vlrs = [vlr for vlr in vlrs if vlr.key != layout.LASZIP_RECORD]
         return [*vlrs, layout.Vlr.create(layout.LASZIP_RECORD, self._encoder.description)] if self._compressed else vlrs
 
+    def _with_special_evlrs(self, vlr: layout.Vlr) -> layout.Vlr:
+        description = bytearray(vlr.payload)
+        description[_SPECIAL_EVLRS] = self._cloud.laz_description[_SPECIAL_EVLRS]
+        self._move(SPECIAL_EVLR_START, description)
+        return vlr.with_payload(bytes(description))
+
+    def _move(self, pointer: layout.Field, record: bytearray) -> None:
+        """Make a pointer into the tail follow what it points at."""
+        if self._cloud.tail_start <= (at := pointer.get(record)) <= self._cloud.path.stat().st_size:
+            dropped = [evlr for evlr in self._cloud.evlrs if evlr.key in self._dropped and evlr.start + evlr.size <= at]
+            pointer.set(record, at + self._shift - sum(layout.EVLR_HEADER.size + evlr.size for evlr in dropped))
+
     def _write_tail(self, out: BinaryIO, header: bytearray) -> bytes:
         """Copy what follows the points, and return the header with its pointers into that moved along."""
         cloud = self._cloud
-        for pointer in (layout.EVLR_START, layout.WAVEFORM_START):
-            if pointer.get(header) >= cloud.tail_start:
-                pointer.set(header, pointer.get(header) + out.tell() - cloud.tail_start)
+        self._move(layout.EVLR_START, header)
+        self._move(layout.WAVEFORM_START, header)
         with cloud.path.open("rb") as source:
             source.seek(cloud.tail_start)
             for evlr in cloud.evlrs:
                 if evlr.key in self._dropped:
-                    out.write(source.read(evlr.start - layout.EVLR_HEADER.size - source.tell()))
+                    copy_until(source, evlr.header_start, out)
                     source.seek(evlr.start + evlr.size)
                     layout.EVLR_COUNT.set(header, layout.EVLR_COUNT.get(header) - 1)
+                elif evlr.key == EXTRA_BYTES and self._target.with_confidence:  # its descriptors are in a VLR now
+                    copy_until(source, evlr.header_start, out)
+                    out.write(layout.EVLR_HEADER.pack(*_SUPERSEDED, evlr.size))
+                    source.seek(evlr.start)
             shutil.copyfileobj(source, out)
         return bytes(header)

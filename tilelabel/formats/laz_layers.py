@@ -1,8 +1,7 @@
 """New classes in a layered LAZ stream (point formats 6 to 10), with every other layer copied still compressed.
 
-A chunk holds its first point as it is, its point count, the size of each layer, and then the layers. How the class
-layer is coded depends only on the classes, the scanner channels, and which points are single returns. So a stream of
-blank points with those three has the very layer that is wanted, at a tenth of the cost of recoding every field.
+How the class layer is coded depends only on the classes, the scanner channels, and which points are single returns. So
+a stream of blank points with those three has the very layer that is wanted, at a tenth of the cost of recoding it all.
 """
 
 import io
@@ -15,10 +14,10 @@ import laspy
 import lazrs
 import numpy as np
 
-from tilelabel.errors import BadFileError
 from tilelabel.formats.cloud import Advance, chunk_spans
 from tilelabel.formats.las_reader import FIRST_EXTENDED_FORMAT, LasCloud
-from tilelabel.formats.laz import TABLE_OFFSET, whole_chunks
+from tilelabel.formats.laz_encoder import whole_chunks
+from tilelabel.formats.laz_stream import TABLE_OFFSET, layer_spans
 
 _BLANK = laspy.PointFormat(FIRST_EXTENDED_FORMAT).dtype()
 _BLANK_LAYERS = 9
@@ -49,10 +48,10 @@ class ClassLayers:
             source.seek(cloud.points_start + TABLE_OFFSET.size)
             for (points, size), blank in zip(cloud.laz_stream.chunks, self._blank_chunks(classes), strict=True):
                 chunk = bytearray(source.read(size))
-                size_at, layer = self._locate_classes(chunk, cloud.dtype.itemsize, cloud.laz_stream.layers)
-                new_layer = blank[self._locate_classes(blank, _BLANK.itemsize, _BLANK_LAYERS)[1]]
+                layer = cloud.laz_stream.layer_spans(chunk)[_CLASS_LAYER]
+                new_layer = blank[layer_spans(blank, _BLANK.itemsize, _BLANK_LAYERS)[_CLASS_LAYER]]
                 chunk[_CLASS_BYTE], chunk[layer] = blank[_CLASS_BYTE], new_layer
-                struct.pack_into("<I", chunk, size_at, len(new_layer))
+                struct.pack_into("<I", chunk, cloud.dtype.itemsize + 4 + 4 * _CLASS_LAYER, len(new_layer))
                 table.append((points, out.write(chunk)))
                 advance(points)
         end = out.tell()
@@ -60,15 +59,6 @@ class ClassLayers:
         out.seek(start)
         out.write(TABLE_OFFSET.pack(end))
         out.seek(0, io.SEEK_END)
-
-    def _locate_classes(self, chunk: bytes | bytearray, point_size: int, layers: int) -> tuple[int, slice]:
-        """Where the chunk states its class layer's size, and where that layer is."""
-        sizes_at = point_size + 4
-        sizes, first = struct.unpack_from(f"<{layers}I", chunk, sizes_at), sizes_at + 4 * layers
-        if first + sum(sizes) != len(chunk):
-            raise BadFileError(f"{self._cloud.name} is damaged: the layers of a compressed chunk do not fill it")
-        start = first + sum(sizes[:_CLASS_LAYER])
-        return sizes_at + 4 * _CLASS_LAYER, slice(start, start + sizes[_CLASS_LAYER])
 
     def _blank_points(self, classes: np.ndarray) -> Iterator[np.ndarray]:
         for span, packed in zip(chunk_spans(len(classes)), self._coding_bits.values(), strict=True):

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 import lazrs
+import numpy as np
+import pyproj
 
 from api_schemas.options import FILE_FORMATS, FileFormat
 from tilelabel.errors import BadOptionError, OutputError
@@ -18,13 +20,14 @@ from tilelabel.formats import Cloud
 from tilelabel.formats.cloud import Advance, Verdicts
 from tilelabel.formats.confidence import LasRecords
 from tilelabel.formats.copc import is_copc
+from tilelabel.formats.las_as_ply import LasAsPly
 from tilelabel.formats.las_reader import FIRST_EXTENDED_FORMAT, LEGACY_CLASS_BITS, LasCloud
 from tilelabel.formats.las_writer import LasWriter
 from tilelabel.formats.ply_as_las import PlyAsLas
-from tilelabel.formats.ply_writer import LasAsPly, relabel_ply
+from tilelabel.formats.ply_writer import relabel_ply
 
 Writer = Callable[[BinaryIO, Verdicts, Advance], None]
-_PARTIAL_NAME = ".tilelabel-{}.partial"
+_PARTIAL_NAME = ".tilelabel-{}-{}.partial"  # a process id, and a token
 
 
 def format_of(path: Path) -> FileFormat:
@@ -34,17 +37,37 @@ def format_of(path: Path) -> FileFormat:
     raise BadOptionError(f"the output's name must end in .las, .laz or .ply, and {path.name!r} does not")
 
 
-def choose_writer(cloud: Cloud, destination: Path, highest_code: int, with_confidence: bool = False) -> Writer:
-    """A function that writes `cloud` with new classes. Whatever would stop it is raised here instead."""
+def check_codes(cloud: Cloud, output_format: FileFormat, highest_code: int) -> None:
+    """A class is never wrapped to fit."""
+    if isinstance(cloud, LasCloud):
+        if output_format == "ply" or cloud.point_format >= FIRST_EXTENDED_FORMAT:
+            return
+        field, most = f"point format {cloud.point_format}", LEGACY_CLASS_BITS
+    elif output_format == "ply" and cloud.class_property and cloud.vertices.dtype[cloud.class_property] == np.int8:
+        field, most = f"the char property {cloud.class_property!r}", np.iinfo(np.int8).max
+    else:
+        return
+    if highest_code > most:
+        raise BadOptionError(
+            f"{field} of {cloud.name} cannot hold class {highest_code}: use map_classes to stay within 0 to {most}"
+        )
+
+
+def choose_writer(
+    cloud: Cloud, destination: Path, highest_code: int, with_confidence: bool = False, crs: pyproj.CRS | None = None
+) -> Writer:
+    """A function that writes `cloud` with new classes. Whatever would stop it is raised here instead.
+
+    `crs` goes only into a LAS made from PLY, since a LAS keeps its own records.
+    """
     output_format = format_of(destination)
+    check_codes(cloud, output_format, highest_code)
     if destination.name.lower().endswith(".copc.laz") and not (isinstance(cloud, LasCloud) and is_copc(cloud)):
         raise BadOptionError(f"{cloud.name} is not COPC, so the output would not be: leave .copc out of its name")
     if not isinstance(cloud, LasCloud):
         if output_format == "ply":
             return partial(relabel_ply, cloud)
-        return PlyAsLas(cloud, output_format == "laz", with_confidence).write
-    if cloud.point_format < FIRST_EXTENDED_FORMAT and highest_code > LEGACY_CLASS_BITS:
-        raise BadOptionError(f"point format {cloud.point_format} of {cloud.name} cannot hold class {highest_code}")
+        return PlyAsLas(cloud, output_format == "laz", with_confidence, crs).write
     target = LasRecords(cloud, with_confidence)
     return (
         LasAsPly(cloud, target) if output_format == "ply" else LasWriter(cloud, target, output_format == "laz")
@@ -75,7 +98,7 @@ def naming_write_errors(what: str) -> Iterator[None]:
 @contextmanager
 def atomic_output(destination: Path) -> Iterator[BinaryIO]:
     """A file beside `destination` that takes its place if the block succeeds, and vanishes if not."""
-    partial_file = destination.with_name(_PARTIAL_NAME.format(secrets.token_hex(8)))
+    partial_file = destination.with_name(_PARTIAL_NAME.format(os.getpid(), secrets.token_hex(8)))
     try:
         with naming_write_errors("the result"), partial_file.open("x+b") as stream:
             try:
@@ -92,7 +115,7 @@ def atomic_output(destination: Path) -> Iterator[BinaryIO]:
         partial_file.unlink(missing_ok=True)
 
 
-def remove_partial_outputs(folder: Path) -> None:
+def remove_partial_outputs(folder: Path, process_id: int | None = None) -> None:
     """Only a process that is killed outright leaves one."""
-    for path in folder.glob(_PARTIAL_NAME.format("*")):
+    for path in folder.glob(_PARTIAL_NAME.format(process_id or "*", "*")):
         path.unlink(missing_ok=True)

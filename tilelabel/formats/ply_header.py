@@ -35,7 +35,7 @@ class Property:
 class Element:
     name: str
     count: int
-    declared_until: int  # offset in the header, just past the element's last line
+    declared_until: int  # offset in the header, just past the line of its last property that is not a list
     properties: list[Property] = field(default_factory=list)
 
     @property
@@ -43,8 +43,20 @@ class Element:
         return any(entry.length_dtype is not None for entry in self.properties)
 
     @property
+    def scalars(self) -> list[Property]:
+        return [entry for entry in self.properties if entry.length_dtype is None]
+
+    @property
     def dtype(self) -> np.dtype:
-        return np.dtype([(entry.name, entry.dtype) for entry in self.properties])
+        """Of the scalars."""
+        return np.dtype([(entry.name, entry.dtype) for entry in self.scalars])
+
+    @property
+    def shortest_row(self) -> int:
+        """In bytes, with every list empty."""
+        return sum(
+            (entry.dtype if entry.length_dtype is None else entry.length_dtype).itemsize for entry in self.properties
+        )
 
 
 @dataclass
@@ -57,7 +69,7 @@ class PlyHeader:
 
 def parse_header(start: bytes) -> PlyHeader:
     """Parse the first MAX_HEADER_BYTES of a file. Raises ValueError."""
-    end = re.search(rb"(?i)[\r\n][ \t]*end_header[ \t]*(\r\n|\n|\r)", start)
+    end = re.search(rb"(?i)[\r\n][ \t]*end_header[ \t]*(\r\n|\n|\r|\Z)", start)
     if not end:
         raise ValueError(f"no end_header line within its first {MAX_HEADER_BYTES >> 20} MiB: it may be cut short")
     raw, encoding, offset = start[: end.end()], "", 0
@@ -68,11 +80,12 @@ def parse_header(start: bytes) -> PlyHeader:
         match [word.lower() for word in words]:
             case ["format", kind, *_] if kind in _BYTE_ORDERS:
                 encoding = kind
-            case ["element", name, count] if count.isdecimal() and encoding:
+            case ["element", name, count] if count.isdecimal() and len(count) < 19 and encoding:
                 elements.append(Element(name, int(count), offset))
             case ["property", *types, _] if elements and (dtypes := _dtypes(types, _BYTE_ORDERS[encoding])):
                 elements[-1].properties.append(Property(words[-1], dtypes[-1], dtypes[0] if dtypes[1:] else None))
-                elements[-1].declared_until = offset
+                if not dtypes[1:]:
+                    elements[-1].declared_until = offset
             case ["format" | "element" | "property", *_]:
                 raise ValueError(f"line {number} of its header is not valid: {' '.join(words)[:80]!r}")
     if not encoding:
@@ -83,6 +96,6 @@ def parse_header(start: bytes) -> PlyHeader:
 def _dtypes(words: list[str], byte_order: str) -> list[np.dtype]:
     """The one type of a scalar, the two of a list, or none if the words are neither."""
     names = words[1:] if len(words) == 3 and words[0] == "list" else words if len(words) == 1 else []
-    if not all(name in _TYPES for name in names):
+    if not all(name in _TYPES for name in names) or (names[1:] and _TYPES[names[0]].startswith("float")):
         return []
     return [np.dtype(_TYPES[name]).newbyteorder(byte_order) for name in names]  # type: ignore[arg-type]

@@ -1,18 +1,21 @@
 """PLY files, ASCII or binary, read in chunks."""
 
 import re
-from collections.abc import Collection, Iterator
-from itertools import islice
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import BinaryIO, TextIO
 
 import numpy as np
 
 from api_schemas.model_card import ATTRIBUTE_FIELDS, HIGHEST_SOURCE_CODE
 from api_schemas.options import Attribute, FileFormat
 from tilelabel.errors import BadFileError
-from tilelabel.formats.cloud import Chunk, chunk_spans, cut_short
-from tilelabel.formats.ply_header import MAX_HEADER_BYTES, Element, parse_header
+from tilelabel.formats import ply_crs
+from tilelabel.formats.cloud import MAX_POINT_BYTES, Chunk
+from tilelabel.formats.ply_binary import BinaryRows
+from tilelabel.formats.ply_header import MAX_HEADER_BYTES, parse_header
+from tilelabel.formats.ply_text import TextRows
+
+_FLOAT32_REACH = 2**17  # past it, float32 has steps of more than a hundredth
 
 # Names as `plain_name` spells them, the most specific first.
 _SYNONYMS = {
@@ -33,6 +36,7 @@ def plain_name(name: str) -> str:
     return re.sub(r"^scalar_|[_ -]", "", name.lower())
 
 
+@np.errstate(invalid="ignore")
 def whole_numbers(values: np.ndarray, highest: int) -> np.ndarray:
     """Mask of the values that are whole and from 0 to `highest`."""
     return np.asarray((values >= 0) & (values <= np.int64(highest)) & (values == np.floor(values)))
@@ -41,135 +45,88 @@ def whole_numbers(values: np.ndarray, highest: int) -> np.ndarray:
 class PlyCloud:
     format: FileFormat = "ply"
 
-    def __init__(self, path: Path, name: str) -> None:
+    def __init__(self, path: Path, name: str, chosen: Mapping[str, str]) -> None:
+        """`chosen` names the properties for some roles."""
         self.path, self.name = path, name
         self.warnings: set[str] = set()
         try:
             with path.open("rb") as stream:
                 self.header = parse_header(stream.read(MAX_HEADER_BYTES))
             self._find_vertices()
+            self._assign_roles(chosen)
         except ValueError as error:
             raise BadFileError(f"{name} is not a usable PLY file: {error}") from error
-        if not self.header.is_ascii:
-            self._locate_binary_vertices()
-        elif self.point_count > path.stat().st_size // (2 * len(self.vertices.properties)):
-            raise BadFileError(f"{name} is cut short: it is too small for its {self.point_count:,} points")
+        kind = TextRows if self.header.is_ascii else BinaryRows
+        self.rows: TextRows | BinaryRows = kind(path, name, self.header, self.vertices)
+        self.crs_records = ply_crs.from_comments(self.header.raw)
 
     def _find_vertices(self) -> None:
-        names = [element.name for element in self.header.elements]
-        if "vertex" not in names and len(names) != 1:
-            raise ValueError("it has no vertex element")
-        index = names.index("vertex") if "vertex" in names else 0
-        self.earlier, self.vertices = self.header.elements[:index], self.header.elements[index]
-        self.point_count = self.vertices.count
-        if self.vertices.has_lists:
-            raise ValueError("its vertices have a list property, which a point cannot hold")
-        self.dtype = self.vertices.dtype
-        if self.header.is_ascii:  # text often has more digits than its declared type holds
-            self.dtype = np.dtype([(entry.name, np.float64) for entry in self.vertices.properties])
-        spelled = {plain_name(entry.name): entry.name for entry in reversed(self.vertices.properties)}
-        self.fields = {
-            role: spelled[found[0]]
-            for role, known in _SYNONYMS.items()
-            if (found := [n for n in known if n in spelled])
+        elements = self.header.elements
+        found = [element for element in elements if element.name == "vertex" or len(elements) == 1]
+        if len(found) != 1:
+            raise ValueError(f"it has {len(found) or 'no'} vertex elements")
+        self.vertices, self.point_count = found[0], found[0].count
+        if len(self.vertices.dtype.names or ()) > MAX_POINT_BYTES // 8:
+            raise ValueError(f"its vertices have more than the limit of {MAX_POINT_BYTES // 8} properties")
+
+    def _assign_roles(self, chosen: Mapping[str, str]) -> None:
+        names = [entry.name for entry in self.vertices.scalars]
+        # Of several spellings, the one that is plain already wins, and then the first.
+        spelled = {plain_name(name): name for name in [*reversed(names), *(n for n in names if n == plain_name(n))]}
+        if absent := [name for name in chosen.values() if plain_name(name) not in spelled]:
+            raise ValueError(f"ply_fields names {absent[0]!r}, and its vertices have only {' '.join(names)[:200]!r}")
+        bound = {role: name if name in names else spelled[plain_name(name)] for role, name in chosen.items()}
+        free = {plain: name for plain, name in spelled.items() if name not in bound.values()}
+        known = {
+            role: found[0] for role, usual in _SYNONYMS.items() if (found := [free[n] for n in usual if n in free])
         }
+        self.fields = known | bound
         # A `label` or a `class` serves as a reference, but need not be an ASPRS code, so it is never kept or replaced.
-        self.class_property = spelled.get("classification")
+        self.class_property = bound.get("classification") or free.get("classification")
         self.has_class_field = bool(self.class_property)
         self.attributes = {name for name, roles in ATTRIBUTE_FIELDS.items() if self.fields.keys() >= set(roles)}
         if missing := [axis for axis in "xyz" if axis not in self.fields]:
             raise ValueError(f"its vertices have no {' or '.join(missing)}")
+        if len(set(self.fields.values())) < len(self.fields):
+            raise ValueError("ply_fields gives one property two roles")
 
-    def _locate_binary_vertices(self) -> None:
-        size = self.path.stat().st_size
-        with self.path.open("rb") as stream:
-            stream.seek(len(self.header.raw))
-            for element in self.earlier:
-                _skip_binary(stream, element, size)
-            self.vertex_start = stream.tell()
-        present = max(size - self.vertex_start, 0) // self.dtype.itemsize
-        if present < self.point_count:
-            raise cut_short(self.name, self.point_count, present)
-        if present > self.point_count and self._ends_with_vertices():
-            raise self._overfull()
-
-    def _ends_with_vertices(self) -> bool:
-        return not any(element.count for element in self.header.elements[len(self.earlier) + 1 :])
-
-    def _overfull(self) -> BadFileError:
-        return BadFileError(f"{self.name} holds more than the {self.point_count:,} points that its header counts")
-
-    def open_text(self) -> TextIO:
-        """The rows of an ASCII file, with their line ends as they are."""
-        stream = self.path.open(encoding="latin-1", newline="")
-        stream.read(len(self.header.raw))
-        return stream
+    def payload(self, key: tuple[bytes, int]) -> bytes | None:
+        """The content of a CRS record of the LAS file that this one was made from."""
+        return self.crs_records.get(key)
 
     def records(self) -> Iterator[np.ndarray]:
-        """Writable arrays of `dtype`."""
-        if not self.header.is_ascii:
-            for span in chunk_spans(self.point_count):
-                offset = self.vertex_start + span.start * self.dtype.itemsize
-                yield np.fromfile(self.path, self.dtype, span.stop - span.start, offset=offset)
-            return
-        with self.open_text() as stream:
-            rows = islice(filter(str.strip, stream), sum(element.count for element in self.earlier), None)
-            for span in chunk_spans(self.point_count):
-                lines = list(islice(rows, span.stop - span.start))
-                if span.start + len(lines) < span.stop:
-                    raise cut_short(self.name, self.point_count, span.start + len(lines))
-                try:
-                    yield np.loadtxt(lines, self.dtype, ndmin=1, comments=None)
-                except ValueError:
-                    raise self._bad_row(lines, span.start) from None
-            if self._ends_with_vertices() and next(rows, None):
-                raise self._overfull()
+        """The vertices' scalars."""
+        return self.rows.records() if isinstance(self.rows, TextRows) else (each.records for each in self.rows.chunks())
 
-    def _bad_row(self, lines: list[str], first: int) -> BadFileError:
-        """Halve the rows until the first that does not parse is left."""
-        while len(lines) > 1:
-            half = len(lines) // 2
-            try:
-                np.loadtxt(lines[:half], self.dtype, comments=None)
-                lines, first = lines[half:], first + half
-            except ValueError:
-                lines = lines[:half]
-        return BadFileError(
-            f"{self.name} is damaged or cut short: vertex {first + 1:,} should be "
-            f"{len(self.vertices.properties)} numbers with spaces between them, but is {lines[0].strip()[:80]!r}"
-        )
-
+    @np.errstate(invalid="ignore")  # signalling NaN
     def coordinates(self, records: np.ndarray) -> np.ndarray:
         return np.array([records[self.fields[axis]] for axis in "xyz"], np.float64)
 
     def chunks(self, attributes: Collection[Attribute] = ()) -> Iterator[Chunk]:
         for records in self.records():
-            returns = self._codes(records, "return_number", 15) | self._codes(records, "number_of_returns", 15) << 4
-            classes = self._codes(records, "classification", 255 if self.has_class_field else HIGHEST_SOURCE_CODE)
+            xyz = self.coordinates(records)
+            single = xyz[[records.dtype[self.fields[axis]].name == "float32" for axis in "xyz"]]
+            if (np.abs(single) > _FLOAT32_REACH).any(0).mean() > 0.5:
+                self.warnings.add(
+                    "the file's 32-bit coordinates are too large to hold centimetres: save it with doubles"
+                )
+            returns = self.codes(records, "return_number", 15) | self.codes(records, "number_of_returns", 15) << 4
+            classes = self.codes(records, "classification", 255 if self.has_class_field else HIGHEST_SOURCE_CODE)
             values = {name: self._declared(records, ATTRIBUTE_FIELDS[name]) for name in attributes}
-            yield Chunk(self.coordinates(records), returns, classes, self._codes(records, "withheld", 1) != 0, values)
+            yield Chunk(xyz, returns, classes, self.codes(records, "withheld", 1) != 0, values)
 
+    @np.errstate(all="ignore")
     def _declared(self, records: np.ndarray, roles: tuple[str, ...]) -> np.ndarray:
+        """In the header's type, which tells fractions from counts. Text may hold what that type cannot."""
         names = [self.fields[role] for role in roles]
-        return np.array([records[name] for name in names]).astype(self.vertices.dtype[names[0]])
+        values, dtype = np.array([records[n] for n in names]), np.result_type(*(self.vertices.dtype[n] for n in names))
+        if dtype.kind != "f" and self.header.is_ascii:
+            values = np.nan_to_num(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return values.astype(dtype)
 
-    def _codes(self, records: np.ndarray, role: str, highest: int) -> np.ndarray:
+    def codes(self, records: np.ndarray, role: str, highest: int) -> np.ndarray:
         """A property as unsigned integers, with 0 where it is absent or not a valid code."""
         if role not in self.fields:
             return np.zeros(len(records), np.uint8)
         values = records[self.fields[role]]
         return np.where(whole_numbers(values, highest), values, 0).astype(np.min_scalar_type(highest))
-
-
-def _skip_binary(stream: BinaryIO, element: Element, file_size: int) -> None:
-    if not element.has_lists:
-        stream.seek(min(stream.tell() + element.count * element.dtype.itemsize, file_size))
-        return
-    for _ in range(element.count):
-        for entry in element.properties:
-            length = 1
-            if entry.length_dtype is not None:
-                order = "big" if entry.length_dtype.byteorder == ">" else "little"
-                length = int.from_bytes(stream.read(entry.length_dtype.itemsize), order)  # type: ignore[arg-type]
-            if stream.seek(min(stream.tell() + length * entry.dtype.itemsize, file_size)) == file_size:
-                return

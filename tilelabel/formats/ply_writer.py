@@ -1,104 +1,89 @@
-"""PLY output: a PLY input with its classes set, or the fields of a LAS input as properties."""
+"""PLY from PLY: the same file with its classes set. New properties follow the vertices' last scalar."""
 
-import io
 import re
 import shutil
+from functools import lru_cache
 from typing import BinaryIO
 
-import laspy
 import numpy as np
 
-from tilelabel.errors import BadFileError
-from tilelabel.formats.cloud import PERCENT, Advance, Verdicts, chunk_spans
-from tilelabel.formats.confidence import LasRecords, free_name
-from tilelabel.formats.las_reader import LasCloud
-from tilelabel.formats.ply_header import type_name
+from tilelabel.formats.cloud import PERCENT, Advance, Verdicts, chunk_spans, copy_until
+from tilelabel.formats.confidence import free_name
+from tilelabel.formats.ply_binary import BinaryRows
 from tilelabel.formats.ply_reader import PlyCloud
+from tilelabel.formats.ply_text import TextRows
+
+# Any other value in the class property reads as 0, and stays as it is while its point keeps that class.
+_CODES = frozenset(range(1, 256))
 
 
 def relabel_ply(cloud: PlyCloud, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
-    added = [] if cloud.class_property else ["uchar classification"]
+    names = [entry.name for entry in cloud.vertices.properties]
+    added = [] if cloud.class_property else [f"uchar {free_name(cloud, names, 'classification')}"]
     if verdicts.confidence is not None:
-        added.append(f"float {free_name(cloud, cloud.dtype.names or ())}")
+        added.append(f"float {free_name(cloud, names)}")
     header, at = cloud.header.raw, cloud.vertices.declared_until
     line_end = header[len(header[:at].rstrip(b"\r\n")) : at]
     out.write(header[:at] + b"".join(f"property {each}".encode() + line_end for each in added) + header[at:])
-    (_relabel_text if cloud.header.is_ascii else _relabel_binary)(cloud, out, verdicts, advance)
+    if isinstance(cloud.rows, TextRows):
+        _relabel_text(cloud, cloud.rows, out, verdicts, advance)
+    else:
+        _relabel_binary(cloud, cloud.rows, out, verdicts, advance)
 
 
-def _relabel_binary(cloud: PlyCloud, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
+def _relabel_binary(cloud: PlyCloud, rows: BinaryRows, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
     with cloud.path.open("rb") as source:
         source.seek(len(cloud.header.raw))
-        out.write(source.read(cloud.vertex_start - source.tell()))
-        for span, records in zip(chunk_spans(cloud.point_count), cloud.records(), strict=True):
-            columns, part = [records], verdicts[span]
+        for span, chunk in zip(chunk_spans(cloud.point_count), rows.chunks(), strict=True):
+            part, added = verdicts[span], [np.empty((len(chunk.records), 0), np.uint8)]
             if cloud.class_property:
-                records[cloud.class_property] = part.classes
+                changed = part.classes != cloud.codes(chunk.records, "classification", 255)
+                np.copyto(chunk.records[cloud.class_property], part.classes, "unsafe", changed)
             else:
-                columns.append(part.classes)
+                added.append(part.classes[:, None])
             if part.confidence is not None:
-                columns.append((part.confidence / PERCENT).astype(f"{cloud.header.byte_order}f4"))
-            out.write(np.hstack([column.view(np.uint8).reshape(len(records), -1) for column in columns]).data)
-            advance(len(records))
-        source.seek(cloud.vertex_start + cloud.point_count * cloud.dtype.itemsize)
+                added.append((part.confidence[:, None] / PERCENT).astype(f"{cloud.header.byte_order}f4").view(np.uint8))
+            copy_until(source, chunk.start, out)
+            out.write(chunk.rewritten(source, np.hstack(added)).data)
+            source.seek(chunk.end)
+            advance(len(chunk.records))
         shutil.copyfileobj(source, out)
 
 
-def _relabel_text(cloud: PlyCloud, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
-    """Rows are edited as text, so that every other number keeps its digits."""
-    replaced = cloud.class_property
-    column = [entry.name for entry in cloud.vertices.properties].index(replaced) if replaced else 0
-    around_class = re.compile(
-        rf"(\s*(?:\S+\s+){{{column}}})\S+(.*\S|)(\s*)" if replaced else r"(.*\S)()(\s*)", re.DOTALL
+@lru_cache(256)
+def _row_parts(class_column: int | None, last_column: int) -> re.Pattern[str]:
+    """Splits a row before its class, after its class, and after its last scalar."""
+    if class_column is None:
+        return re.compile(rf"(\s*(?:\S+\s+){{{last_column}}}\S+)()()(.*)", re.DOTALL)
+    return re.compile(
+        rf"(\s*(?:\S+\s+){{{class_column}}})(\S+)((?:\s+\S+){{{last_column - class_column}}})(.*)", re.DOTALL
     )
-    separator, shares = "" if replaced else " ", np.array([f" {percent / PERCENT:g}" for percent in range(PERCENT + 1)])
-    with cloud.open_text() as source:
-
-        def next_row() -> str:
-            while (row := source.readline()).isspace():
-                out.write(row.encode("latin-1"))
-            return row
-
-        for _ in range(sum(element.count for element in cloud.earlier)):
-            out.write(next_row().encode("latin-1"))
-        for span in chunk_spans(cloud.point_count):
-            part = verdicts[span]
-            endings = [""] * len(part.classes) if part.confidence is None else shares[part.confidence].tolist()
-            for code, ending in zip(part.classes.tolist(), endings, strict=True):
-                _, before, after, line_end, _ = around_class.split(next_row(), 1)
-                out.write(f"{before}{separator}{code}{after}{ending}{line_end}".encode("latin-1"))
-            advance(span.stop - span.start)
-        out.writelines(row.encode("latin-1") for row in source)
 
 
-class LasAsPly:
-    """Binary PLY with double coordinates, and a property for every other dimension."""
+def _relabel_text(cloud: PlyCloud, rows: TextRows, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
+    """Rows are edited as text, so that every other number keeps its digits."""
+    names, lines, has_lists = list(rows.dtype.names or ()), rows.lines(), cloud.vertices.has_lists
+    column = names.index(cloud.class_property) if cloud.class_property else None
+    parts, separator = _row_parts(column, len(names) - 1), " " if column is None else ""
+    shares = np.array([f" {percent / PERCENT:g}" for percent in range(PERCENT + 1)])
 
-    def __init__(self, cloud: LasCloud, target: LasRecords) -> None:
-        self._cloud, self._target = cloud, target
-        try:
-            self._point_format = laspy.LasHeader.read_from(io.BytesIO(bytes(target.preamble))).point_format
-            columns = self._columns(np.zeros(target.point_size, np.uint8))
-            self._dtype = np.dtype([(name, values.dtype) for name, values in columns])
-        except (laspy.LaspyException, ValueError) as error:
-            raise BadFileError(f"{cloud.name} has dimensions that cannot be written as PLY: {error}") from error
+    def next_row() -> str:
+        while (row := next(lines)).isspace():
+            out.write(row.encode("latin-1"))
+        return row
 
-    def _columns(self, chunk: np.ndarray) -> list[tuple[str, np.ndarray]]:
-        cloud, records = self._cloud, chunk.view(self._point_format.dtype())
-        points = laspy.ScaleAwarePointRecord(records, self._point_format, cloud.scales, cloud.offsets)
-        columns = list(zip("xyz", cloud.coordinates(records), strict=True))
-        for dimension in list(self._point_format.dimension_names)[3:]:
-            name, values = re.sub(r"[^!-~]", "_", dimension), np.array(points[dimension]).reshape(len(records), -1).T
-            columns += [(f"{name}_{index}" if len(values) > 1 else name, row) for index, row in enumerate(values)]
-        return columns
-
-    def write(self, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
-        properties = "".join(f"property {type_name(self._dtype[name])} {name}\n" for name in self._dtype.names or ())
-        count = self._cloud.point_count
-        out.write(f"ply\nformat binary_little_endian 1.0\nelement vertex {count}\n{properties}end_header\n".encode())
-        for chunk in self._target.chunks(verdicts, advance):
-            columns = self._columns(chunk)
-            rows = np.empty(len(columns[0][1]), self._dtype.newbyteorder("<"))
-            for name, values in columns:
-                rows[name] = values
-            out.write(rows.view(np.uint8).data)
+    for _ in range(rows.earlier):
+        out.write(next_row().encode("latin-1"))
+    for span in chunk_spans(cloud.point_count):
+        part = verdicts[span]
+        endings = [""] * len(part.classes) if part.confidence is None else shares[part.confidence].tolist()
+        for code, ending in zip(part.classes.tolist(), endings, strict=True):
+            row = next_row()
+            if has_lists:
+                columns = rows.scalar_columns(row.split())
+                parts = _row_parts(None if column is None else columns[column], columns[-1])
+            _, before, old, after, rest, _ = parts.split(row, 1)
+            new = old if old and not code and float(old) not in _CODES else code
+            out.write(f"{before}{separator}{new}{after}{ending}{rest}".encode("latin-1"))
+        advance(span.stop - span.start)
+    out.writelines(row.encode("latin-1") for row in lines)

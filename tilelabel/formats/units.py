@@ -1,24 +1,31 @@
 """From a file's coordinates to the metres that the network works in."""
 
 import math
+import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyproj
 
 from api_schemas.options import LengthUnit
 from api_schemas.report import Unit
-from tilelabel.errors import BadFileError
+from tilelabel.errors import BadFileError, BadOptionError
 from tilelabel.formats import Cloud
+from tilelabel.formats.area_of_use import AreaOfUse
 from tilelabel.formats.declared_units import Declarations, declared_units
 from tilelabel.formats.las_reader import LasCloud
 
-_LENGTH_UNITS = {"m": ("metre", 1.0), "ft": ("foot", 0.3048), "us-ft": ("US survey foot", 1200 / 3937)}
+_LENGTH_UNITS: dict[LengthUnit, tuple[str, float]] = {
+    "m": ("metre", 1.0),
+    "ft": ("foot", 0.3048),
+    "us-ft": ("US survey foot", 1200 / 3937),
+}
 _METRES_PER_DEGREE = 111_195.0  # on the mean sphere: within 0.6% anywhere
-_AREA_MARGIN = 0.5  # degrees by which data may overhang its projection's area of use
-
-
+_EARTH_RADII = (6.33e6, 6.40e6)  # metres: the least and most, with room for depths and heights
+_WIDEST_IN_DEGREES = 5  # from south to north
 _MERCATOR_RADIUS = 6_378_137.0
+_WEB_MERCATOR = re.compile("Pseudo.Mercator|Mercator.Auxiliary.Sphere")
 _COARSEST_DEGREE_SCALE = 1e-4  # 11 m
 
 
@@ -29,11 +36,13 @@ class MetricFrame:
     is_web_mercator: bool  # whose metres shrink with latitude
     meridian: int | None = None  # degrees east: the centre of a local projection, if one is needed
 
+    @np.errstate(over="ignore")
     def to_degrees(self, xyz: np.ndarray) -> None:
         if self.is_web_mercator:
             xyz[0] = np.degrees(xyz[0] / _MERCATOR_RADIUS)
             xyz[1] = np.degrees(np.arctan(np.sinh(xyz[1] / _MERCATOR_RADIUS)))
 
+    @np.errstate(over="ignore", invalid="ignore")
     def to_metres(self, xyz: np.ndarray) -> None:
         """Convert (3, N) coordinates in place."""
         per_unit = self.horizontal.metres
@@ -44,13 +53,49 @@ class MetricFrame:
         xyz *= np.array([[per_unit], [per_unit], [self.vertical.metres]])
 
 
-def resolve_frame(cloud: Cloud, units: LengthUnit | None, z_units: LengthUnit | None) -> MetricFrame:
+class _Sample:
+    """Some of a file's first points, read only if a question needs them."""
+
+    def __init__(self, cloud: Cloud) -> None:
+        self._cloud = cloud
+
+    @cached_property
+    def _percentiles(self) -> np.ndarray:
+        xyz = next(self._cloud.chunks()).xyz
+        xyz = xyz[:, :: 1 + xyz.shape[1] // 10_000]
+        xyz = xyz[:, is_finite] if (is_finite := np.isfinite(xyz).all(0)).any() else np.zeros((3, 1))
+        return np.percentile(xyz.clip(-1e30, 1e30), [2, 50, 98], axis=1, method="nearest")
+
+    @property
+    def median(self) -> np.ndarray:
+        return self._percentiles[1]
+
+    def could_be_degrees(self) -> bool:
+        if isinstance(self._cloud, LasCloud) and self._cloud.scales[:2].max() > _COARSEST_DEGREE_SCALE:
+            return False
+        low, (x, y, _), high = self._percentiles
+        return bool(abs(x) <= 360 and abs(y) <= 90 and high[1] - low[1] < _WIDEST_IN_DEGREES)
+
+    def must_be_degrees(self) -> bool:
+        """Read as metres, a scan in degrees is centimetres wide and metres high, which no real scene is."""
+        if not self.could_be_degrees():
+            return False
+        east, north, height = self._percentiles[2] - self._percentiles[0]
+        return bool(0 < max(east, north) < 0.5 and height > 20 * max(east, north))
+
+
+def resolve_frame(
+    cloud: Cloud, units: LengthUnit | None, z_units: LengthUnit | None, crs: pyproj.CRS | None = None
+) -> MetricFrame:
     """Options overrule the file. Undeclared X and Y are metres, and an undeclared Z follows them."""
-    declared = declared_units(cloud) if isinstance(cloud, LasCloud) else Declarations()
-    horizontal = _named(units, "option") if units else _horizontal(cloud, declared)
+    declared, sample = declared_units(cloud, crs), _Sample(cloud)
+    if declared.is_geocentric and cloud.point_count and _EARTH_RADII[0] < math.hypot(*sample.median) < _EARTH_RADII[1]:
+        raise BadFileError(f"{cloud.name} has Earth-centred coordinates, in which Z is not up: project it first")
+    horizontal = _named(units, "option") if units else _horizontal(cloud, declared, sample, is_given=crs is not None)
     vertical = _named(z_units, "option") if z_units else _vertical(cloud, declared, horizontal)
-    operation = declared.projection and declared.projection.coordinate_operation
-    is_web_mercator = bool(not units and operation and "Pseudo Mercator" in operation.method_name)
+    is_web_mercator = (
+        not units and declared.projection is not None and bool(_WEB_MERCATOR.search(declared.projection.to_wkt()))
+    )
     frame = MetricFrame(horizontal, vertical, is_web_mercator and horizontal.metres == 1)
     if horizontal.metres is None or frame.is_web_mercator:
         frame.meridian = _commonest_meridian(cloud, frame)
@@ -81,59 +126,47 @@ def _vertical(cloud: Cloud, declared: Declarations, horizontal: Unit) -> Unit:
     return horizontal.model_copy(update={"source": "follows X and Y"})
 
 
-def _horizontal(cloud: Cloud, declared: Declarations) -> Unit:
-    """The declared unit. Where the claims conflict, are missing or say degrees, the coordinates have the last word."""
+def _horizontal(cloud: Cloud, declared: Declarations, sample: _Sample, is_given: bool) -> Unit:
+    """The declared unit, checked against the coordinates. They have the last word where they leave no doubt."""
     claims = declared.horizontal
     if not cloud.point_count:
         return claims[0] if claims else _named("m", "assumed")
+    in_degrees = [claim for claim in claims if claim.metres is None]
+    if in_degrees and sample.could_be_degrees():
+        return in_degrees[0]
+    if in_degrees and is_given:
+        raise BadOptionError(f"bad option crs: it is in degrees, and the coordinates of {cloud.name} are not")
+    claims, area = [claim for claim in claims if claim.metres], AreaOfUse(declared.projection)
+    if claims and _agree(claims) and (is_given or _header_lies_in(area, cloud, claims[0])):
+        return claims[0]
+    if sample.must_be_degrees():
+        return Unit(name="degree", metres=None, source="told from the coordinates")
     if not claims and declared.mentions_feet:
         raise BadFileError(f"{cloud.name} has a WKT that mentions feet but cannot be read: give the units option")
-    if not claims and _could_be_degrees(cloud) and _is_a_needle(cloud):
-        return Unit(name="degree", metres=None, source="told from the coordinates")
-    if any(claim.metres is None for claim in claims):
-        are_degrees = _could_be_degrees(cloud)
-        claims = [claim for claim in claims if (claim.metres is None) == are_degrees]
     if not claims:
+        if in_degrees:
+            cloud.warnings.add("the file's CRS is in degrees and its coordinates are not, so they were read as metres")
         return _named("m", "assumed")
     if _agree(claims):
-        return claims[0]
-    position = _percentiles(cloud, 50)[:2]
-    plausible = [claim for claim in claims if _lies_in_area(position * (claim.metres or 0), declared.projection)]
+        return _checked(cloud, claims[0], area, sample)
+    plausible = [claim for claim in claims if area.holds(sample.median, claim)]
     if plausible and _agree(plausible):
         return plausible[0]
     raise _conflict(cloud, "X and Y", claims, "units")
 
 
-def _percentiles(cloud: Cloud, ranks: float | list[float]) -> np.ndarray:
-    """Of x, y and z, over a sample of the first points."""
-    xyz = next(cloud.chunks()).xyz
-    return np.percentile(np.nan_to_num(xyz[:, :: 1 + xyz.shape[1] // 10_000]), ranks, axis=1, method="nearest")
+def _header_lies_in(area: AreaOfUse, cloud: Cloud, unit: Unit) -> bool:
+    """Spares most files a reading of their points."""
+    return isinstance(cloud, LasCloud) and area.holds(cloud.stated_bounds[0] / 2 + cloud.stated_bounds[1] / 2, unit)
 
 
-def _could_be_degrees(cloud: Cloud) -> bool:
-    if isinstance(cloud, LasCloud) and cloud.scales[:2].max() > _COARSEST_DEGREE_SCALE:
-        return False
-    x, y, _ = _percentiles(cloud, 50)
-    return bool(abs(x) <= 360 and abs(y) <= 90)
-
-
-def _is_a_needle(cloud: Cloud) -> bool:
-    """Read as metres, a scan in degrees is centimetres wide and metres high, which no real scene is."""
-    low, high = _percentiles(cloud, [2, 98])
-    width, height = (high - low)[:2].max(), high[2] - low[2]
-    return bool(0 < width < 0.5 and height > 20 * width)
-
-
-def _lies_in_area(metres: np.ndarray, projection: pyproj.CRS | None) -> bool:
-    if projection is None or (area := projection.area_of_use) is None:
-        return False
-    x, y = metres / projection.axis_info[0].unit_conversion_factor
-    try:
-        east, north = pyproj.Transformer.from_crs(projection, projection.geodetic_crs, always_xy=True).transform(x, y)
-    except pyproj.exceptions.ProjError:  # PROJ cannot invert every projection
-        return False
-    within_width = (east - area.west + _AREA_MARGIN) % 360 <= (area.east - area.west) % 360 + 2 * _AREA_MARGIN
-    return bool(within_width and area.south - _AREA_MARGIN <= north <= area.north + _AREA_MARGIN)
+def _checked(cloud: Cloud, claim: Unit, area: AreaOfUse, sample: _Sample) -> Unit:
+    if area.is_known and area.is_far_from(sample.median, claim):
+        for unit in _LENGTH_UNITS:
+            if area.holds(sample.median, other := _named(unit, "which alone puts it within its CRS's area")):
+                raise _conflict(cloud, "X and Y", [claim, other], "units")
+        cloud.warnings.add("the points lie far outside the area of the file's CRS, whose unit was used: check it")
+    return claim
 
 
 def _commonest_meridian(cloud: Cloud, frame: MetricFrame) -> int:
