@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+
+from api_schemas.option_lists import NO_DEFAULTS, class_code, pairs, words
 
 DEFAULT_MODEL = "pointnest-airborne"
 
@@ -11,6 +13,7 @@ LengthUnit = Literal["m", "ft", "us-ft"]
 Device = Literal["auto", "cpu", "cuda"]
 Voting = Literal["blocks", "potential"]
 Attribute = Literal["colour", "intensity"]
+PLY_ROLES = ("x", "y", "z", "classification", "intensity", "red", "green", "blue", "return_number", "number_of_returns")
 FILE_FORMATS: tuple[FileFormat, ...] = get_args(FileFormat)
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
@@ -29,6 +32,19 @@ class LabelOptions(BaseModel):
     device: Annotated[Device, AnyCase] = Field("auto", description="`auto` takes CUDA when it works.")
     units: Annotated[LengthUnit | None, AnyCase] = Field(None, description="Overrides the file's unit of X and Y.")
     z_units: Annotated[LengthUnit | None, AnyCase] = Field(None, description="Overrides the file's unit of Z.")
+    crs: str | None = Field(
+        None, max_length=20_000, description="Overrides the file's CRS: a code such as EPSG:2263, or WKT."
+    )
+    ply_fields: str | None = Field(
+        None, description="PLY properties with unusual names, such as z:height,classification:truth."
+    )
+    keep_classes: str | None = Field(
+        None, description="Input classes that stay, such as 2,9, besides 7, 12 and 18. `none` releases those three."
+    )
+    only_classes: str | None = Field(
+        None, description="The classes to write, such as 2,6. Points that get any other keep their input class."
+    )
+    map_classes: str | None = Field(None, description="Your own codes for the model's, such as 6:64,14:20.")
     vegetation_heights: str = Field(
         "0.5,2", description="LOW,HIGH: metres above ground at which vegetation becomes class 4, and class 5."
     )
@@ -48,6 +64,37 @@ class LabelOptions(BaseModel):
         except (TypeError, ValueError):
             pass
         raise ValueError("must be LOW,HIGH in metres with 0 <= LOW <= HIGH, such as 0.5,2")
+
+    @field_validator("crs", mode="before")
+    @classmethod
+    def _as_text(cls, value: object) -> str | None:
+        return None if value is None else str(value).strip() or None
+
+    @field_validator("keep_classes", "only_classes", mode="before")
+    @classmethod
+    def _codes(cls, value: object, field: ValidationInfo) -> str | None:
+        given = [] if value is None else [word.lower() for word in words(value)]
+        leading = [NO_DEFAULTS] if NO_DEFAULTS in given and field.field_name == "keep_classes" else []
+        codes = sorted({class_code(word) for word in given if word not in leading})
+        return ",".join([*leading, *map(str, codes)]) or None
+
+    @field_validator("map_classes", mode="before")
+    @classmethod
+    def _pairs_of_codes(cls, value: object) -> str | None:
+        given = {} if value is None else pairs(value, "6:64,14:20")
+        return ",".join(f"{class_code(ours)}:{class_code(theirs)}" for ours, theirs in given.items()) or None
+
+    @field_validator("ply_fields", mode="before")
+    @classmethod
+    def _roles_and_names(cls, value: object) -> str | None:
+        given = {} if value is None else pairs(value, "z:height")
+        if unknown := given.keys() - PLY_ROLES:
+            raise ValueError(f"{min(unknown)[:40]!r} is not one of {', '.join(PLY_ROLES)}")
+        return ",".join(f"{role}:{name}" for role, name in given.items()) or None
+
+    @property
+    def ply_names(self) -> dict[str, str]:
+        return pairs(self.ply_fields or "", "")
 
     @property
     def vegetation_limits(self) -> tuple[float, float]:

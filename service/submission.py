@@ -13,9 +13,12 @@ from jobstore.files import JobFiles
 from jobstore.settings import Settings
 from jobstore.table import JobRow, JobTable
 from tilelabel.bundle import find_ensemble
+from tilelabel.class_rules import ClassRules
 from tilelabel.errors import OutputError
 from tilelabel.formats import Cloud, open_cloud
 from tilelabel.formats.cloud import require_attributes
+from tilelabel.formats.declared_units import parse_crs
+from tilelabel.formats.output import check_codes
 from tilelabel.metrics import check_point_counts
 
 MAX_NAME_LENGTH = 200
@@ -44,23 +47,26 @@ def submit(form: Submission, settings: Settings, table: JobTable) -> JobRow:
     options = JobOptions(**form.model_dump(exclude={"file", "reference"}))
     cards = [bundle.card for bundle in find_ensemble(options.model, settings.models_dir, by_name_only=True)]
     options.model = ",".join(card.name for card in cards)
+    rules = ClassRules(cards[0].classes, options)
+    parse_crs(options.crs)
     job_id = uuid.uuid4().hex
     files = JobFiles.of(settings, job_id)
     try:
-        cloud = _store(form.file, files.upload)
+        cloud = _store(form.file, files.upload, options.ply_names)
         require_attributes(cloud, cards[0].preprocessing.attributes)
         # A browser sends an empty, nameless file for a field that was left blank.
         reference = _store(form.reference, files.reference) if form.reference and form.reference.filename else None
         if reference:
             check_point_counts(cloud, reference)
         output_format = options.output_format or ("laz" if cloud.format == "laz" else "las")
+        check_codes(cloud, output_format, rules.highest_code)
         return table.add(job_id, cloud.name, reference.name if reference else None, options, output_format)
     except BaseException:
         files.remove()
         raise
 
 
-def _store(upload: UploadFile, path: Path) -> Cloud:
+def _store(upload: UploadFile, path: Path, ply_names: dict[str, str] | None = None) -> Cloud:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("wb") as stored:
@@ -70,4 +76,4 @@ def _store(upload: UploadFile, path: Path) -> Cloud:
     except OSError as error:
         raise OutputError(f"the upload cannot be stored: {error.strerror}") from error
     name = "".join(filter(str.isprintable, PureWindowsPath(upload.filename or "").name))
-    return open_cloud(path, name[-MAX_NAME_LENGTH:] or path.name)
+    return open_cloud(path, name[-MAX_NAME_LENGTH:] or path.name, ply_names)

@@ -14,7 +14,7 @@ from api_schemas.metrics import Evaluation
 from api_schemas.options import DEFAULT_MODEL, LabelOptions
 from api_schemas.problem import describe_invalid
 from api_schemas.report import Report
-from tilelabel.errors import BadOptionError, TilelabelError
+from tilelabel.errors import BadOptionError, CrashError, TilelabelError
 
 if TYPE_CHECKING:
     from tilelabel.progress import OnProgress
@@ -49,15 +49,18 @@ def label(
     except ValidationError as error:
         raise BadOptionError(f"bad option {describe_invalid(error.errors())}") from None
     resources = Resources.from_environment()
-    return label_cloud(
-        open_cloud(Path(source)),
-        Path(destination),
-        find_ensemble(checked.model, resources.models_dir),
-        checked,
-        reference=None if reference is None else open_cloud(Path(reference)),
-        on_progress=on_progress,
-        resources=resources,
-    )
+    try:
+        return label_cloud(
+            open_cloud(Path(source), ply_names=checked.ply_names),
+            Path(destination),
+            find_ensemble(checked.model, resources.models_dir),
+            checked,
+            reference=None if reference is None else open_cloud(Path(reference)),
+            on_progress=on_progress,
+            resources=resources,
+        )
+    except MemoryError:
+        raise CrashError(f"memory ran out while labelling {source}: TILELABEL_MEMORY_MB lowers the need") from None
 
 
 def evaluate(

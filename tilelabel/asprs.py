@@ -16,6 +16,10 @@ WIRE, TOWER = 14, 15
 BRIDGE = 17
 
 KEPT = (LOW_NOISE, OVERLAP, HIGH_NOISE)  # someone set these points aside on purpose
+SPLIT_BY_HEIGHT = {
+    HIGH_VEGETATION: (LOW_VEGETATION, MEDIUM_VEGETATION, HIGH_VEGETATION),
+    LOW_NOISE: (LOW_NOISE, HIGH_NOISE),
+}
 
 _NAMES = {
     0: "never classified",
@@ -48,3 +52,11 @@ def class_names(classes: Sequence[ModelClass] = ()) -> list[str]:
 def kept_codes(classes: Sequence[ModelClass]) -> list[int]:
     """In a class map of the user's own, 7, 12 and 18 may be classes like any other."""
     return [code for code in KEPT if not any(code in entry.source_codes for entry in classes)]
+
+
+def written_codes(entry: ModelClass) -> tuple[int, ...]:
+    return SPLIT_BY_HEIGHT.get(entry.code, (entry.code,)) if entry.by_height else (entry.code,)
+
+
+def has_noise(classes: Sequence[ModelClass]) -> bool:
+    return any(entry.code == LOW_NOISE and entry.by_height for entry in classes)

@@ -23,3 +23,7 @@ class DeviceError(TilelabelError):
 
 class OutputError(TilelabelError):
     """The result cannot be written."""
+
+
+class CrashError(TilelabelError):
+    """Native code crashed, or memory ran out."""

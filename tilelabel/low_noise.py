@@ -77,7 +77,8 @@ def _floor(heights: np.ndarray, count: int) -> int:
     for rank in range(min(count, HELD) - company + 1):
         if heights[rank + company - 1] - heights[rank] <= SLAB:
             return heights[rank]
-    return heights[HELD - 1]
+    # Too steep to be level anywhere, but noise cannot be a quarter of the points.
+    return heights[min(count // 4, HELD - 1)] if count >= 4 else EMPTY
 
 
 @kernel

@@ -9,6 +9,7 @@ from api_schemas.model_card import HIGHEST_SOURCE_CODE, ModelClass
 from api_schemas.options import Attribute
 from tilelabel import asprs
 from tilelabel.asprs import class_names
+from tilelabel.class_rules import ClassRules
 from tilelabel.errors import BadFileError
 from tilelabel.formats.cloud import CHUNK_POINTS, Chunk, PointCloud
 
@@ -16,26 +17,34 @@ _ROUNDING = 0.011  # a copy of a file may have had its coordinates rounded to hu
 _FLOAT32_ROUNDING = 2.0**-23
 
 
-def reference_table(classes: Sequence[ModelClass] = ()) -> np.ndarray:
-    """From each code of a reference to the code that it is scored as, or 0. A model's class map decides, if any."""
-    table = np.zeros(HIGHEST_SOURCE_CODE + 1, np.uint8)
-    own = [entry.code for entry in classes] if any(entry.source_codes for entry in classes) else range(256)
-    table[own] = own
+def reference_table(rules: ClassRules) -> np.ndarray:
+    """From each code of a reference to the output code that it is scored as, or 0.
+
+    A reference may use the codes that the model was trained from, or those that the user maps its classes to.
+    """
+    table, classes = np.zeros(HIGHEST_SOURCE_CODE + 1, np.uint8), rules.classes
+    own = [entry.code for entry in classes] if any(entry.source_codes for entry in classes) else list(range(256))
+    table[own] = rules.output_code[own]
+    table[rules.targets] = rules.targets
     for entry in classes:
-        table[entry.source_codes] = entry.source_codes if entry.by_height else entry.code
+        table[entry.source_codes] = rules.output_code[entry.source_codes if entry.by_height else entry.code]
+    table[asprs.NEVER_CLASSIFIED] *= any(asprs.NEVER_CLASSIFIED in entry.source_codes for entry in classes)
     return table
 
 
 class Confusion:
     """Counts of every pair of reference code and predicted code."""
 
-    def __init__(self, merge_vegetation: bool = False, classes: Sequence[ModelClass] = ()) -> None:
+    def __init__(
+        self, merge_vegetation: bool = False, classes: Sequence[ModelClass] = (), rules: ClassRules | None = None
+    ) -> None:
         self._counts = np.zeros(256 * 256, np.int64)
-        self._names = class_names(classes)
-        self._scored_as = reference_table().astype(np.intp)
+        self._names = list(rules.names) if rules else class_names(classes)
+        self._scored_as = np.pad(np.arange(256), (0, HIGHEST_SOURCE_CODE - 255))
         if merge_vegetation and (not classes or any(entry.by_height for entry in classes)):
-            self._scored_as[[asprs.LOW_VEGETATION, asprs.MEDIUM_VEGETATION]] = asprs.HIGH_VEGETATION
-            self._names[asprs.HIGH_VEGETATION] = "vegetation"
+            vegetation = np.array(asprs.SPLIT_BY_HEIGHT[asprs.HIGH_VEGETATION])
+            *lower, high = rules.output_code[vegetation] if rules else vegetation
+            self._scored_as[lower], self._names[high] = high, "vegetation"
 
     def add(self, reference: np.ndarray, predicted: np.ndarray) -> None:
         self._counts += np.bincount(self._scored_as[reference] << 8 | self._scored_as[predicted], minlength=256 * 256)
@@ -88,7 +97,8 @@ def with_reference(
         return
     check_point_counts(cloud, reference)
     for number, (chunk, other) in enumerate(zip(cloud.chunks(attributes), reference.chunks(), strict=True)):
-        same = np.isclose(chunk.xyz, other.xyz, _FLOAT32_ROUNDING, _ROUNDING, equal_nan=True).all(0)
+        same = np.isclose(chunk.xyz, other.xyz, _FLOAT32_ROUNDING, _ROUNDING).all(0)
+        same |= ~np.isfinite(chunk.xyz + other.xyz).all(0)  # LAS has put such a point somewhere
         if not same.all():
             raise BadFileError(
                 f"the reference {reference.name} must hold the points of {cloud.name} in the same order, "

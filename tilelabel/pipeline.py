@@ -12,10 +12,12 @@ from api_schemas.report import Report
 from tilelabel import asprs
 from tilelabel.attributes import as_channels, pack_readings
 from tilelabel.bundle import Bundle
+from tilelabel.class_rules import ClassRules
 from tilelabel.coverage import Coverage, unlike_training
 from tilelabel.errors import BadFileError
 from tilelabel.formats import Cloud
 from tilelabel.formats.cloud import Advance, Verdicts, chunk_spans, require_attributes
+from tilelabel.formats.declared_units import parse_crs
 from tilelabel.formats.output import atomic_output, check_destination, choose_writer, naming_write_errors
 from tilelabel.formats.units import MetricFrame, resolve_frame
 from tilelabel.inference import load_network
@@ -42,15 +44,16 @@ def label_cloud(
     progress, card = Progress(on_progress, options.votes * len(bundles)), bundles[0].card
     with progress.stage("inspect"):
         check_destination(destination, [each.path for each in (cloud, reference) if each])
-        write = choose_writer(cloud, destination, max(entry.code for entry in card.classes), options.confidence)
+        rules, crs = ClassRules(card.classes, options), parse_crs(options.crs)
         require_attributes(cloud, card.preprocessing.attributes)
-        frame = resolve_frame(cloud, options.units, options.z_units)
+        frame = resolve_frame(cloud, options.units, options.z_units, crs)
+        write = choose_writer(cloud, destination, rules.highest_code, options.confidence, crs)
         resources = resources or Resources.from_environment()
         networks = [load_network(bundle, options.device, resources.backend) for bundle in bundles]
-    labels = Labels(cloud.point_count, card.classes, options)
     truth = np.empty(cloud.point_count, np.uint8) if reference or options.evaluate else None
+    labels = Labels(cloud, rules, options, is_scored=truth is not None)
     with naming_write_errors("the scratch file in TMPDIR"), tempfile.TemporaryFile() as scratch:
-        blocks = BlockStore(scratch, card.preprocessing)
+        blocks = BlockStore(scratch, card.preprocessing, finds_noise=asprs.has_noise(card.classes))
         with progress.stage("tile", cloud.point_count) as advance:
             warnings = _tile(cloud, reference, frame, card, blocks, labels, truth, advance)
         with progress.stage("infer", sum(blocks.sizes().values())) as advance:
@@ -58,9 +61,8 @@ def label_cloud(
     with progress.stage("stitch", cloud.point_count) as advance, atomic_output(destination) as out:
         write(out, Verdicts(labels.codes, labels.confidence), advance)
     warnings += unlike_training(coverage, card.training) + sorted(cloud.warnings)
-    evaluation = (
-        None if truth is None else _evaluate(truth, labels.codes, Confusion(options.merge_vegetation, card.classes))
-    )
+    confusion = Confusion(options.merge_vegetation, card.classes, rules)
+    evaluation = None if truth is None else _evaluate(truth, labels.predicted, confusion)
     if truth is not None and evaluation is None:
         warnings.append(f"nothing was scored: {(reference or cloud).name} has no classified points")
     return Report(
@@ -88,15 +90,14 @@ def _tile(
 ) -> list[str]:
     """Send the points to their blocks, set the labels of those that the network will not see, and return warnings."""
     kept = misplaced = 0
-    settings, scored_as, kept_codes = card.preprocessing, reference_table(card.classes), asprs.kept_codes(card.classes)
+    settings, rules, scored_as = card.preprocessing, labels.rules, reference_table(labels.rules)
     chunks, blank = with_reference(cloud, reference, settings.attributes), set(settings.attributes)
     for span, (chunk, classes) in zip(chunk_spans(cloud.point_count), chunks, strict=True):
         frame.to_metres(chunk.xyz)
-        keep = (chunk.withheld | np.isin(chunk.classes, kept_codes, kind="sort")) & cloud.has_class_field
-        placed, channels = in_range(chunk.xyz), as_channels(chunk.attributes, len(keep), settings)
+        placed, channels = in_range(chunk.xyz), as_channels(chunk.attributes, len(classes), settings)
+        hidden, keep = labels.start(span, chunk, placed)
         blank = {name for name in blank if not chunk.attributes[name].any()}
-        blocks.add(chunk.xyz, pack_readings(chunk.returns, channels), placed & ~keep, span.start)
-        labels.codes[span] = np.where(keep, chunk.classes, labels.undecided)
+        blocks.add(chunk.xyz, pack_readings(chunk.returns, channels), placed & ~hidden, span.start)
         if truth is not None:  # a kept class is no prediction, so it earns no score
             truth[span] = np.where(keep, asprs.NEVER_CLASSIFIED, scored_as[classes])
         kept, misplaced = kept + int(keep.sum()), misplaced + int((~placed & ~keep).sum())
@@ -105,10 +106,12 @@ def _tile(
         raise BadFileError(f"the {min(blank)} of {cloud.name} is zero at every point, and the model reads it")
     limits = f"{MAX_DISTANCE / 1000:,.0f} km in X or Y, or {MAX_HEIGHT / 1000:.0f} km in Z"
     unplaced = f"points that are not numbers, or lie beyond {limits},"
+    as_class = f" or as class {', '.join(map(str, rules.kept))}" if rules.kept else ""
+    left = f"were left as class {rules.output_code[rules.undecided]}" if rules.writes_all else "were not labelled"
     notes = {
         "the file holds no points": not cloud.point_count,
-        f"points that arrived withheld or as class 7, 12 or 18 kept their class: {kept:,}": kept,
-        f"{unplaced} were left as class {labels.undecided}: {misplaced:,}": misplaced,
+        f"points that arrived withheld{as_class} kept their class: {kept:,}": kept,
+        f"{unplaced} {left}: {misplaced:,}": misplaced,
     }
     return [note for note, applies in notes.items() if applies]
 
@@ -119,12 +122,14 @@ def _infer(blocks: BlockStore, panel: Panel, resources: Resources, labels: Label
         sizes, panel.networks[0].batch_points if panel.voting == "blocks" else 0, resources.memory_mb * 1_000_000
     )
 
-    def run(keys: list[BlockKey]) -> list[Votes]:
-        return vote(list(map(blocks.load, keys)), panel, advance)
+    def run(keys: list[BlockKey]) -> tuple[list[Votes], np.ndarray]:
+        loaded, noise = list(map(blocks.load, keys)), np.concatenate(list(map(blocks.low_noise, keys)))
+        return vote(loaded, panel, advance), noise
 
     # Results are taken in block order, so that sums of floats come out the same on any number of threads.
     with ordered_map(run, batches, resources.threads) as results:
-        for batch in results:
+        for batch, noise in results:
+            labels.mark_low_noise(noise)
             while batch:  # lets go of each block's votes before waiting for the next
                 coverage.append(_count(batch.pop(0), seams, labels))
     return coverage

@@ -9,6 +9,7 @@ from typer import Argument, Option
 import tilelabel
 from api_schemas.options import LabelOptions
 from tilelabel_cli import display
+from tilelabel_cli.isolation import continue_in_child
 
 _DEFAULTS = LabelOptions()
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -29,6 +30,11 @@ def label(
     device: Annotated[str, _option("device", "auto|cpu|cuda")] = _DEFAULTS.device,
     units: Annotated[str | None, _option("units", "m|ft|us-ft")] = None,
     z_units: Annotated[str | None, _option("z_units", "m|ft|us-ft")] = None,
+    crs: Annotated[str | None, _option("crs", "CRS")] = None,
+    ply_fields: Annotated[str | None, _option("ply_fields", "ROLE:NAME,...")] = None,
+    keep_classes: Annotated[str | None, _option("keep_classes", "CODE,...")] = None,
+    only_classes: Annotated[str | None, _option("only_classes", "CODE,...")] = None,
+    map_classes: Annotated[str | None, _option("map_classes", "FROM:TO,...")] = None,
     vegetation_heights: Annotated[str, _option("vegetation_heights", "LOW,HIGH")] = _DEFAULTS.vegetation_heights,
     confidence: Annotated[bool, _option("confidence")] = False,
     min_confidence: Annotated[float, _option("min_confidence", "0..1")] = _DEFAULTS.min_confidence,
@@ -38,6 +44,13 @@ def label(
     as_json: AsJson = False,
 ) -> None:
     """Write a copy of a point cloud with ASPRS classes."""
+
+    def tidy_up(process_id: int) -> None:
+        from tilelabel.formats.output import remove_partial_outputs
+
+        remove_partial_outputs(destination.parent, process_id)
+
+    continue_in_child(f"labelling {source}", tidy_up)
     with display.progress_bar() as show:
         report = tilelabel.label(
             source,
@@ -50,6 +63,11 @@ def label(
             device=device,
             units=units,
             z_units=z_units,
+            crs=crs,
+            ply_fields=ply_fields,
+            keep_classes=keep_classes,
+            only_classes=only_classes,
+            map_classes=map_classes,
             vegetation_heights=vegetation_heights,
             confidence=confidence,
             min_confidence=min_confidence,
@@ -71,6 +89,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score one file's classes against another's."""
+    continue_in_child(f"comparing {predicted} with {reference}")
     with display.progress_bar() as show:
         evaluation = tilelabel.evaluate(
             predicted, reference, merge_vegetation=merge_vegetation, on_progress=lambda done: show("comparing", done)

@@ -58,7 +58,7 @@ def _label(job: JobRow, files: JobFiles, settings: Settings, on_progress: OnProg
     remove_partial_outputs(files.folder)  # of an attempt that was killed
     options = JobOptions.model_validate(job.options)
     return label_cloud(
-        open_cloud(files.upload, job.filename),
+        open_cloud(files.upload, job.filename, options.ply_names),
         files.result(job.output_format),
         find_ensemble(options.model, settings.models_dir, by_name_only=True),
         options,

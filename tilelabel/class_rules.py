@@ -1,0 +1,46 @@
+"""What becomes of a file's own classes, and in which codes the model's are written."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from api_schemas.model_card import ModelClass
+from api_schemas.option_lists import NO_DEFAULTS, pairs, words
+from api_schemas.options import LabelOptions
+from tilelabel import asprs
+from tilelabel.errors import BadOptionError
+
+
+class ClassRules:
+    """The options `keep_classes`, `only_classes` and `map_classes`, checked against a model. Tables go by code."""
+
+    def __init__(self, classes: Sequence[ModelClass], options: LabelOptions) -> None:
+        self.classes, names = classes, asprs.class_names(classes)
+        # For points that get no class. In a class map of the user's own, 1 may be taken.
+        self.undecided = (
+            asprs.OTHER if names[asprs.OTHER] == asprs.class_names()[asprs.OTHER] else asprs.NEVER_CLASSIFIED
+        )
+        possible = sorted({self.undecided, *(code for entry in classes for code in asprs.written_codes(entry))})
+        only = [int(word) for word in words(options.only_classes or "")]
+        mapped = {int(ours): int(theirs) for ours, theirs in pairs(options.map_classes or "", "").items()}
+        for option, codes in (("only_classes", only), ("map_classes", mapped)):
+            if unknown := set(codes) - set(possible):
+                raise BadOptionError(
+                    f"bad option {option}: the model has no class {min(unknown)}, only {', '.join(map(str, possible))}"
+                )
+        kept = words(options.keep_classes or "")
+        # Noise and overlap would mislead the network, whereas kept ground or buildings are context that it needs.
+        self.hidden = [] if NO_DEFAULTS in kept else asprs.kept_codes(classes)
+        self.kept = sorted({*self.hidden, *(int(word) for word in kept if word != NO_DEFAULTS)})
+        self.writes_all = not only
+        self.is_written = np.isin(np.arange(256), only or possible)
+        self.targets = list(mapped.values())
+        self.output_code = np.arange(256, dtype=np.uint8)
+        self.output_code[list(mapped)] = self.targets
+        self.names = list(names)
+        for target in self.targets:
+            self.names[target] = " or ".join(names[code] for code in possible if self.output_code[code] == target)
+
+    @property
+    def highest_code(self) -> int:
+        return int(self.output_code[self.is_written].max())
