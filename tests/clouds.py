@@ -1,16 +1,26 @@
 """Small files for tests."""
 
-import laspy
-import numpy as np
+import io
+import struct
 
+import laspy
+import lazrs
+import numpy as np
+import pyproj
+from laspy.vlrs.vlrlist import VLRList
+
+from tilelabel.formats import las_layout as layout
 from tilelabel.formats import open_cloud
 from tilelabel.formats.cloud import Verdicts
+from tilelabel.formats.copc import HIERARCHY, INFO
 from tilelabel.formats.output import choose_writer
 from tilelabel.formats.ply_header import type_name
 
+NODES = {(0, 0, 0, 0): 70, (1, 0, 0, 0): 250, (1, 1, 0, 0): 30}  # level, x, y, z: points
 
-def make_las(xyz, classes=0, point_format=6, scale=0.001, vlrs=()):
-    header = laspy.LasHeader(version="1.4", point_format=point_format)
+
+def make_las(xyz, classes=0, point_format=6, scale=0.001, vlrs=(), version="1.4"):
+    header = laspy.LasHeader(version=version, point_format=point_format)
     header.scales, header.offsets = np.broadcast_to(scale, 3), np.floor(np.min(xyz, 0)) if len(xyz) else np.zeros(3)
     header.vlrs.extend(vlrs)
     las = laspy.LasData(header, laspy.ScaleAwarePointRecord.zeros(len(xyz), header=header))
@@ -20,6 +30,87 @@ def make_las(xyz, classes=0, point_format=6, scale=0.001, vlrs=()):
 
 def write_las(path, xyz, **options):
     make_las(xyz, **options).write(path)
+    return path
+
+
+def noisy_las(point_format, count=300, seed=0):
+    """Random bytes in every field, with an extra dimension, a VLR and an EVLR."""
+    las = make_las(np.zeros((count, 3)), point_format=point_format, vlrs=[laspy.VLR("vendor", 1, "", b"\xff\0kept")])
+    las.add_extra_dim(laspy.ExtraBytesParams("echo", "u2"))
+    raw = las.points.array.view(np.uint8)
+    raw[:] = np.random.default_rng(seed).integers(0, 256, len(raw))
+    las.evlrs = VLRList([laspy.VLR("vendor", 2, "", b"at the end")])
+    return las
+
+
+def geokeys(keys):
+    entries = [(1, 1, 0, len(keys)), *((key, 0, 1, value) for key, value in keys.items())]
+    return laspy.VLR("LASF_Projection", 34735, "", np.array(entries, "<u2").tobytes())
+
+
+def wkt(definition):
+    return laspy.VLR("LASF_Projection", 2112, "", pyproj.CRS(definition).to_wkt("WKT1_GDAL").encode() + b"\0")
+
+
+def write_copc(path):
+    """Three nodes, the last of them listed on a child page."""
+    rng, plain = np.random.default_rng(0), io.BytesIO()
+    las = make_las(np.concatenate([rng.uniform(0, 50, (n, 3)) + np.multiply(key[1:], 50) for key, n in NODES.items()]))
+    las.write(plain)
+    plain.seek(0)
+    vlr = lazrs.LazVlr.new_for_compression(6, 0, True)
+    with path.open("w+b") as out:
+        vlrs = [layout.Vlr.create(INFO, bytes(160)), layout.Vlr.create(layout.LASZIP_RECORD, vlr.record_data())]
+        preamble = layout.Preamble.read(plain).with_vlrs(vlrs, compressed=True)
+        start = out.write(bytes(preamble))
+        compressor = lazrs.ParLasZipCompressor(out, vlr)
+        compressor.compress_chunks([n.view(np.uint8) for n in np.split(las.points.array, [70, 320])])
+        compressor.done()
+        end, _ = out.seek(0, 2), out.seek(start)
+        sizes = [size for _, size in lazrs.read_chunk_table(out, vlr)]
+        offsets, root = start + 8 + np.cumsum([0, *sizes]), end + layout.EVLR_HEADER.size
+        entries = [(*key, offsets[i], sizes[i], points) for i, (key, points) in enumerate(NODES.items())]
+        entries.insert(2, (1, 1, 0, 0, root + 96, 32, -1))
+        out.seek(end)
+        out.write(layout.EVLR_HEADER.pack(*HIERARCHY, 128) + b"".join(struct.pack("<4iQii", *e) for e in entries))
+        header = bytearray(preamble.header)
+        layout.EVLR_START.set(header, end)
+        layout.EVLR_COUNT.set(header, 1)
+        vlrs[0] = vlrs[0].with_payload(struct.pack("<5d2Q104x", 50, 50, 50, 50, 1, root, 96))
+        out.seek(0)
+        out.write(bytes(layout.Preamble(bytes(header), vlrs, b"")))
+    return path
+
+
+def write_mesh(path, encoding, count=5, faces_first=False):
+    """Vertices with a list between their scalars and another after them, and faces of several sizes."""
+    order = ">" if "big" in encoding else "<"
+
+    def row(codes, *values):
+        return (
+            f"{' '.join(map(str, values))}\n".encode() if encoding == "ascii" else struct.pack(order + codes, *values)
+        )
+
+    vertices = (
+        f"element vertex {count}\nproperty double x\nproperty list ushort int views\nproperty double y\n"
+        "property double z\nproperty float scalar_Classification\nproperty list uchar float weights\n",
+        b"".join(row(f"dH{n % 3}iddfBf", n, n % 3, *range(n % 3), 2 * n, 3 * n, 1, 1, 0.5) for n in range(count)),
+    )
+    faces = (
+        "element face 2\nproperty list uchar int vertex_indices\n",
+        row("B3i", 3, 0, 1, 2) + row("B4i", 4, *range(4)),
+    )
+    declared, rows = zip(*((faces, vertices) if faces_first else (vertices, faces)), strict=True)
+    path.write_bytes(f"ply\nformat {encoding} 1.0\n{''.join(declared)}end_header\n".encode() + b"".join(rows))
+    return path
+
+
+def without_chunk_table(path, offset=None):
+    """As an interrupted writer leaves a LAZ, or with another `offset` to the table."""
+    data = path.read_bytes()
+    start = layout.POINTS_START.get(data)
+    (table,) = struct.unpack_from("<q", data, start)
+    path.write_bytes(data[:start] + struct.pack("<q", start if offset is None else offset) + data[start + 8 : table])
     return path
 
 
@@ -40,7 +131,7 @@ def xyz_columns(xyz):
 def rewrite(source, destination, labels, percents=None):
     """The writer alone, with labels that the test chooses."""
     with destination.open("w+b") as out:
-        write = choose_writer(open_cloud(source), destination, 18, percents is not None)
+        write = choose_writer(open_cloud(source), destination, max(labels, default=0), percents is not None)
         confidence = None if percents is None else np.asarray(percents, np.uint8)
         write(out, Verdicts(np.asarray(labels, np.uint8), confidence), lambda points: None)
     return destination

@@ -23,6 +23,10 @@ def wait_for(condition, seconds=120):
     return result
 
 
+def alive(processes):
+    return [process for process in processes if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
+
+
 def environment(**settings):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("TILELABEL_")}
     return inherited | {f"TILELABEL_{name.upper()}": str(value) for name, value in settings.items()}

@@ -41,7 +41,7 @@ def test_models_lists_the_default():
         ("label {tile} {out}.laz --votes many", "--votes"),
         ("label {tile} {out}.laz --fast", "--fast"),
         ("label {tile}", "OUT"),
-        ("train {text} {out}", "is not a corpus manifest"),
+        ("train {text} {out}", "name a class map"),
         ("export {out} {out}", "holds no checkpoint.pt"),
         ("simulate {out}.laz --size 0", "size must be from 10 to 2000"),
     ],

@@ -1,24 +1,16 @@
+import struct
+
 import laspy
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from laspy.vlrs.vlrlist import VLRList
 
-from tests.clouds import classes_of, make_las, rewrite, write_las
+from tests.clouds import classes_of, make_las, noisy_las, rewrite, without_chunk_table, write_las
 from tilelabel.errors import BadFileError, BadOptionError
+from tilelabel.formats import las_layout as layout
 from tilelabel.formats import open_cloud
 from tilelabel.formats.output import choose_writer
-
-
-def noisy_las(point_format, count=300, seed=0):
-    """Random bytes in every field, with an extra dimension, a VLR and an EVLR."""
-    las = make_las(np.zeros((count, 3)), point_format=point_format, vlrs=[laspy.VLR("vendor", 1, "", b"\xff\0kept")])
-    las.add_extra_dim(laspy.ExtraBytesParams("echo", "u2"))
-    raw = las.points.array.view(np.uint8)
-    raw[:] = np.random.default_rng(seed).integers(0, 256, len(raw))
-    las.evlrs = VLRList([laspy.VLR("vendor", 2, "", b"at the end")])
-    return las
 
 
 def read(path):
@@ -102,6 +94,8 @@ def test_a_file_cut_anywhere_is_refused_from_its_header(tmp_path, suffix, share)
         (105, b"\x05\x00", "too short"),
         (131, bytes(8), "scales"),
         (96, b"\xff\xff\xff\x7f", "limit of 64 MiB"),
+        (105, b"\xff\xff", "limit of 4,096"),
+        (243, b"\xff\xff\xff\xff", "limit of 100,000 EVLRs"),
         (247, bytes(8), "counts 0 points, but more follow"),
         (247, (3_000_000_000).to_bytes(8, "little"), "promises 3,000,000,000 points"),
     ],
@@ -159,3 +153,54 @@ def test_points_outside_the_headers_bounds_are_noted(tmp_path):
     cloud = open_cloud(source)
     list(cloud.chunks())
     assert "outside the header's bounds" in cloud.warnings.pop()
+
+
+@pytest.mark.parametrize(("minor", "point_format"), [(0, 0), (0, 1), (1, 1), (2, 2), (2, 3), (3, 4), (3, 5), (5, 8)])
+def test_every_version_keeps_its_header_text_and_padding(tmp_path, minor, point_format):
+    source = tmp_path / "in.las"
+    make_las(np.eye(3), 5, point_format, version=f"1.{max(minor, 1)}").write(source)
+    with source.open("rb") as stream:
+        header, points = bytearray(layout.Preamble.read(stream).header), stream.read()
+    header[25], header[26:32] = minor, "Zürich".encode("latin-1")
+    vlrs = [layout.Vlr(b"\xbb\xaa" + b"Gel\xe4nde".ljust(16, b"\0") + struct.pack("<HH32s", 9, 1, b"\xb0") + b"!")]
+    source.write_bytes(bytes(layout.Preamble(bytes(header), [], b"\xdd\xcc").with_vlrs(vlrs, False)) + points)
+    compressed = rewrite(source, tmp_path / "out.laz", [2, 6, 9])
+    assert classes_of(compressed).tolist() == [2, 6, 9]
+    assert rewrite(compressed, tmp_path / "back.las", [5, 5, 5]).read_bytes() == source.read_bytes()
+
+
+@pytest.mark.parametrize("point_format", [1, 6])
+@pytest.mark.parametrize("offset", [None, -1, 0])
+def test_a_laz_without_a_chunk_table_gains_one(tmp_path, point_format, offset):
+    las, source = make_las(np.random.default_rng(0).uniform(0, 99, (60_000, 3)), 6, point_format), tmp_path / "in.laz"
+    las.write(source)
+    result = rewrite(without_chunk_table(source, offset), tmp_path / "out.laz", las.classification)
+    assert laspy.read(result).points.array.tobytes() == las.points.array.tobytes()
+    assert (len(open_cloud(source).warnings), open_cloud(result).warnings) == (1, set())
+
+
+@pytest.mark.parametrize(("count", "cause"), [(5000, "holds more than"), (30_000, "cut short"), (3 * 10**9, "in only")])
+def test_a_wrong_count_is_found_without_a_chunk_table(tmp_path, count, cause):
+    source = without_chunk_table(
+        write_las(tmp_path / "in.laz", np.random.default_rng(0).uniform(0, 99, (20_000, 3)), point_format=1)
+    )
+    layout.POINT_COUNT.set(data := bytearray(source.read_bytes()), count)
+    source.write_bytes(data)
+    with pytest.raises(BadFileError, match=cause):
+        classes_of(source)
+
+
+def test_an_index_appended_to_a_laz_can_still_be_found(tmp_path):
+    source = write_las(tmp_path / "in.laz", np.eye(3))
+    data, index = bytearray(source.read_bytes()), layout.EVLR_HEADER.pack(b"LAStools", 30, 4) + b"LASX"
+    struct.pack_into("<qq", data, open_cloud(source).preamble.payload_start(layout.LASZIP_RECORD) + 16, 1, len(data))
+    source.write_bytes(data + index)
+    result = rewrite(source, tmp_path / "out.laz", [2, 6, 9], [1, 2, 3])
+    count, start = struct.unpack_from("<qq", open_cloud(result).laz_description, 16)
+    assert (count, result.read_bytes()[start:]) == (1, index)
+
+
+def test_ply_holds_a_code_that_the_point_format_cannot(tmp_path):
+    source = write_las(tmp_path / "in.las", np.eye(3), point_format=1)
+    (chunk,) = open_cloud(rewrite(source, tmp_path / "out.ply", [64, 200, 2])).chunks()
+    assert (chunk.classes.tolist(), chunk.withheld.any()) == ([64, 200, 2], False)

@@ -1,9 +1,11 @@
 import laspy
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tilelabel
-from tests.clouds import classes_of, rewrite, write_ply, xyz_columns
+from tests.clouds import classes_of, rewrite, write_mesh, write_ply, xyz_columns
 from tilelabel.errors import BadFileError
 from tilelabel.formats import open_cloud
 
@@ -105,9 +107,78 @@ def test_bad_files_are_named(tmp_path, text, cause):
         list(open_cloud(saved(tmp_path, text)).chunks())
 
 
-def test_nan_cannot_become_las(tmp_path):
-    with pytest.raises(BadFileError, match="ask for PLY output"):
-        rewrite(saved(tmp_path, MESH.replace("35.125", "nan")), tmp_path / "out.las", [1, 1])
+@pytest.mark.parametrize("missing", [np.nan, -np.inf, -3.4e38])
+def test_a_point_with_no_position_is_withheld_in_las(tmp_path, missing):
+    xyz = np.vstack([XYZ, [missing, 1, 2]])
+    source = write_ply(tmp_path / "in.ply", xyz_columns(xyz))
+    assert tilelabel.label(source, tmp_path / "out.las").warnings[-1].endswith("and withheld: 1")
+    las = laspy.read(tmp_path / "out.las")
+    assert (list(las.withheld), las.xyz[:2]) == ([0, 0, 1], pytest.approx(XYZ, abs=1e-6))
+    assert np.array_equal(las.ply0_x, xyz[:, 0], equal_nan=True)
+
+
+def test_a_stray_point_at_the_origin_costs_las_no_digits(tmp_path):
+    xyz = np.vstack([XYZ, [0, 0, 0]])
+    las = laspy.read(rewrite(write_ply(tmp_path / "in.ply", xyz_columns(xyz)), tmp_path / "out.las", [1, 1, 1]))
+    assert las.xyz == pytest.approx(xyz, abs=0.005)
+    assert np.array_equal([las.ply0_x, las.ply1_y, las.ply2_z], xyz.T)
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("faces_first", [False, True])
+def test_lists_on_vertices_and_faces_are_kept(tmp_path, encoding, faces_first, monkeypatch):
+    monkeypatch.setattr("tilelabel.formats.cloud.CHUNK_POINTS", 2)
+    monkeypatch.setattr("tilelabel.formats.ply_lists._WINDOW_BYTES", 60)
+    source, labels = write_mesh(tmp_path / "in.ply", encoding, 5, faces_first), [2, 6, 5, 9, 14]
+    result = rewrite(source, tmp_path / "out.ply", labels)
+    assert rewrite(result, tmp_path / "back.ply", np.ones(5)).read_bytes() == source.read_bytes()
+    las = laspy.read(rewrite(rewrite(source, result, labels, [50] * 5), tmp_path / "out.las", classes_of(result)))
+    assert (list(las.classification), list(las.confidence)) == (labels, [0.5] * 5)
+    assert las.xyz == pytest.approx(np.outer(range(5), [1, 2, 3]))
+
+
+def test_a_list_that_the_rows_leave_out_stays_last(tmp_path):
+    text = MESH.replace("float z\n", "float z\nproperty list uchar int views\n")
+    result = rewrite(saved(tmp_path, text), tmp_path / "out.ply", [2, 6])
+    assert "classification\nproperty list" in result.read_text()
+    assert classes_of(result).tolist() == [2, 6]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize(
+    ("old", "new"), [(b"vertex 9", b"vertex 7"), (b"face 2", b"face 3"), (b"vertex 9", b"vertex 10")]
+)
+def test_a_mesh_whose_rows_contradict_its_header_is_refused(tmp_path, encoding, old, new):
+    source = write_mesh(tmp_path / "in.ply", encoding, 9)
+    source.write_bytes(source.read_bytes().replace(old, new))
+    with pytest.raises(BadFileError, match=r"cut short|holds more than"):
+        classes_of(source)
+
+
+@given(
+    st.sampled_from(ENCODINGS),
+    st.lists(st.sampled_from(["i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8"]), max_size=5),
+    st.integers(0, 2**32),
+    st.sampled_from(["ply", "las", "laz"]),
+)
+def test_any_properties_in_any_order_survive(tmp_path, encoding, types, seed, suffix):
+    rng = np.random.default_rng(seed)
+    extras = {f"scalar_Field{n}": rng.uniform(0, 127, 20).astype(kind) for n, kind in enumerate(types)}
+    xyz = XYZ[0] + rng.uniform(-500, 500, (20, 3))
+    columns = extras | dict(zip("XyZ", xyz.T, strict=True))
+    source = write_ply(tmp_path / "in.ply", {str(n): columns[n] for n in rng.permutation(list(columns))}, encoding)
+    result = rewrite(source, tmp_path / f"out.{suffix}", labels := rng.integers(0, 256, 20))
+    (chunk,), (records,) = open_cloud(result).chunks(), open_cloud(result).records()
+    fields = records if suffix == "ply" else laspy.read(result)
+    assert all(np.array_equal(fields[name], values) for name, values in extras.items())
+    assert (chunk.xyz.T, list(chunk.classes)) == (pytest.approx(xyz, abs=1e-6), list(labels))
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_class_that_is_no_code_stays_while_it_is_not_replaced(tmp_path, encoding):
+    columns = xyz_columns(np.eye(3)) | {"classification": np.array([-1, 300, 5], "i2")}
+    result = rewrite(write_ply(tmp_path / "in.ply", columns, encoding), tmp_path / "out.ply", [0, 6, 0])
+    assert next(open_cloud(result).records())["classification"].tolist() == [-1, 6, 0]
 
 
 @pytest.mark.parametrize(("name", "kept"), [("Classification", ["2"]), ("label", [])])
@@ -130,4 +201,4 @@ def test_binary_rows_past_the_count_are_refused(tmp_path):
     source = write_ply(tmp_path / "in.ply", xyz_columns(XYZ))
     source.write_bytes(source.read_bytes().replace(b"vertex 2", b"vertex 1"))
     with pytest.raises(BadFileError, match="holds more than"):
-        open_cloud(source)
+        classes_of(source)

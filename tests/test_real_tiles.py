@@ -1,12 +1,17 @@
+import json
+import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import laspy
 import numpy as np
+import pyproj
 import pytest
 
 import tilelabel
-from tests.clouds import classes_of, merged, write_ply, xyz_columns
+from tests.clouds import classes_of, make_las, merged, wkt, write_ply, xyz_columns
 from tests.servers import serving
 from tilelabel.errors import BadFileError
 
@@ -65,14 +70,14 @@ def test_a_street_scan_gets_a_warning_and_airborne_tiles_get_none(test_data, tmp
         assert tilelabel.label(test_data / f"airborne/val/{name}.laz", tmp_path / "out.las").warnings == []
 
 
-def test_unusual_ply_files_are_labelled_unless_they_lack_z_or_have_list_vertices(test_data, tmp_path):
+def test_unusual_ply_files_are_labelled_unless_they_lack_z(test_data, tmp_path):
     refused = set()
     for source in (test_data / "formats").glob("*.ply"):
         try:
             assert tilelabel.label(source, tmp_path / "out.las").points == len(laspy.read(tmp_path / "out.las").points)
         except BadFileError:
             refused.add(source.name)
-    assert refused == {"pdal_sized_dims.ply", "assimp_issue623.ply"}
+    assert refused == {"pdal_sized_dims.ply"}
 
 
 @pytest.mark.parametrize("name", ["lasrs_autzen.copc.laz", "pdal_autzen_clip_4326.copc.laz"])
@@ -80,3 +85,55 @@ def test_copc_can_still_be_queried(test_data, tmp_path, name):
     tilelabel.label(test_data / "formats" / name, tmp_path / name)
     with laspy.CopcReader.open(tmp_path / name) as reader:
         assert sorted(reader.query().array.tolist()) == sorted(laspy.read(tmp_path / name).points.array.tolist())
+
+
+def test_a_real_scene_gets_the_same_labels_however_it_is_saved(test_data, tmp_path):
+    scene, rng, foot = laspy.read(test_data / "airborne/val/amsterdam_dense.laz"), np.random.default_rng(0), 1200 / 3937
+    count, xyz = len(scene.points), scene.xyz + np.array([500_000, 5_000_000, 0])
+
+    def labels(points, crs=32632, scale=0.001):
+        las = make_las(points, scale=scale, vlrs=[wkt(crs)])
+        las.return_number[:count], las.number_of_returns[:count] = scene.return_number, scene.number_of_returns
+        las.write(tmp_path / "in.las")
+        tilelabel.label(tmp_path / "in.las", tmp_path / "out.las")
+        return merged(classes_of(tmp_path / "out.las"))[:count]
+
+    noise = rng.choice(xyz[scene.classification == 2], count // 200)
+    noise[:, 2] -= rng.uniform(2, 30, len(noise))
+    degrees = np.column_stack(pyproj.Transformer.from_crs(32632, 4326, always_xy=True).transform(*xyz.T))
+    in_metres, others = (
+        labels(xyz),
+        {
+            "feet, elsewhere": labels((xyz + np.array([777.7, 333.3, 55.5])) / foot, 2263),
+            "Z in feet": labels(xyz / [1, 1, foot], "EPSG:32632+6360"),
+            "degrees": labels(degrees, 4326, [1e-7, 1e-7, 0.001]),
+            "low noise": labels(np.vstack([xyz, noise])),
+            "stray point": labels(np.vstack([xyz, [0, 0, 0]]), scale=0.01),
+        },
+    )
+    shares = {name: (each == in_metres).mean() for name, each in others.items()}
+    assert min(shares.values()) >= 0.97, shares
+
+
+def seen_by_pdal(path):
+    """The CRS and the number of points, or None."""
+    if not (pdal := shutil.which("pdal")):
+        pytest.skip("pdal is not installed")
+    own_data = Path(pdal).resolve().parents[1] / "share/proj"  # a conda build needs to be told
+    environment = os.environ | ({"PROJ_DATA": str(own_data)} if own_data.is_dir() else {})
+    run = subprocess.run([pdal, "info", "--metadata", "--stats", path], capture_output=True, env=environment)
+    if run.returncode:
+        return None
+    info = json.loads(run.stdout.decode(errors="replace"))
+    return info["metadata"].get("srs", {}).get("compoundwkt", ""), {
+        each["count"] for each in info["stats"]["statistic"]
+    }
+
+
+def test_pdal_finds_the_same_points_and_crs_in_each_result(test_data, tmp_path):
+    before = {path: seen for path in (test_data / "formats").glob("*.[lp][al][szy]") if (seen := seen_by_pdal(path))}
+    before.pop(test_data / "formats/pdal_sized_dims.ply", None)
+    for source, seen in before.items():
+        tilelabel.label(source, tmp_path / source.name)
+        assert seen_by_pdal(tmp_path / source.name) == seen, source.name
+    assert len(before) > 20

@@ -3,7 +3,7 @@ import pytest
 
 import tilelabel
 from tests.clouds import write_las, write_ply, xyz_columns
-from tests.servers import serving
+from tests.servers import run_cli, serving
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +62,8 @@ def test_scores_against_own_classes_or_a_second_file(service, village, tmp_path)
         (bytes, {"model": "tilelabel/models/pointnest-airborne"}, "unknown model"),
         (bytes, {"votes": "0"}, "votes: "),
         (bytes, {"vote": "2"}, "vote: unknown name"),
+        (bytes, {"crs": "EPSG:1"}, "bad option crs"),
+        (bytes, {"only_classes": "8"}, "the model has no class 8"),
         (bytes, {"output_format": "e57"}, "'las', 'laz' or 'ply'"),
     ],
 )
@@ -70,6 +72,22 @@ def test_bad_submissions_are_refused_and_leave_nothing(service, village, tmp_pat
     before = set(service.data_dir.glob("jobs/*"))
     assert cause in detail(service.post(tmp_path / "in.laz", **options), 422)
     assert set(service.data_dir.glob("jobs/*")) == before
+
+
+def test_class_and_crs_options_do_the_same_in_the_service_the_command_and_python(service, village, tmp_path):
+    options = {"keep_classes": "5", "only_classes": "6, 2", "map_classes": "6:64", "crs": "epsg:32632"}
+    service.label(village, tmp_path / "served.laz", **options)
+    run_cli("label", village, tmp_path / "run.laz", *(f"--{k.replace('_', '-')}={v}" for k, v in options.items()))
+    tilelabel.label(village, tmp_path / "called.laz", **options)
+    assert (tmp_path / "served.laz").read_bytes() == (tmp_path / "run.laz").read_bytes()
+    assert (tmp_path / "served.laz").read_bytes() == (tmp_path / "called.laz").read_bytes()
+    assert 64 in laspy.read(tmp_path / "served.laz").classification
+
+
+def test_a_code_that_the_output_cannot_hold_is_refused_at_submission(service, tmp_path):
+    source = write_las(tmp_path / "in.las", [[0, 0, 0]], point_format=3)
+    assert "cannot hold class 64" in detail(service.post(source, map_classes="6:64"), 422)
+    assert service.post(source, map_classes="6:64", output_format="ply").status_code == 202
 
 
 def test_other_bad_requests(service, village, tmp_path):

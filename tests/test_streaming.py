@@ -26,7 +26,9 @@ def test_stand_ins_are_points_of_the_same_cell_in_any_order():
     rng = np.random.default_rng(0)
     xyz, returns = rng.integers(-2000, 2000, (30_000, 3), np.int32), rng.integers(0, 99, 30_000, np.uint8)
     orders = np.array_split(np.arange(30_000), 1), np.array_split(rng.permutation(30_000), 7)
-    plain, shuffled = (choose_stand_ins(lambda o=o: ((xyz[part], returns[part]) for part in o), 1500) for o in orders)
+    plain, shuffled = (
+        choose_stand_ins(lambda o=o: ((xyz[part], returns[part]) for part in o), 1500, returns.dtype) for o in orders
+    )
     assert (plain.cell, len(plain.xyz)) == (400, 1000)
     assert np.array_equal(plain.xyz[stand_in_rows(plain, xyz)] // 400, xyz // 400)
     assert np.array_equal(plain.xyz[stand_in_rows(plain, xyz)], shuffled.xyz[stand_in_rows(shuffled, xyz)])

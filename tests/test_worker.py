@@ -1,12 +1,11 @@
 import signal
 
-import psutil
 import pytest
 import redis
 
 import tilelabel
 from model_export.simulation import simulate, write_scan
-from tests.servers import running, serving, wait_for
+from tests.servers import alive, running, serving, wait_for
 
 SLOW = {"votes": 6}
 
@@ -21,10 +20,6 @@ def county(tmp_path_factory):
 
 def inferring(job):
     return job["stage"] == "infer"
-
-
-def alive(processes):
-    return [process for process in processes if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
 
 
 def test_progress_follows_the_work_and_delete_cancels_it(county, village, tmp_path):
