@@ -1,4 +1,5 @@
 import struct
+from functools import reduce
 
 import laspy
 import numpy as np
@@ -138,7 +139,9 @@ def test_a_sound_laz_is_never_taken_to_hide_points(tmp_path, point_format, count
 def test_bytes_after_the_points_are_kept(tmp_path, trailer):
     source = write_las(tmp_path / "in.las", [[1, 2, 3], [4, 5, 6]])
     source.write_bytes(source.read_bytes() + trailer)
-    assert rewrite(source, tmp_path / "out.las", [0, 0]).read_bytes() == source.read_bytes()
+    for names in (["out.las"], ["once.laz", "twice.laz", "back.las"]):
+        result = reduce(lambda path, name: rewrite(path, tmp_path / name, [0, 0]), names, source)
+        assert result.read_bytes() == source.read_bytes()
 
 
 def test_a_huge_chunk_size_needs_no_huge_buffer(tmp_path):

@@ -28,7 +28,6 @@ def reference_table(rules: ClassRules) -> np.ndarray:
     table[rules.targets] = rules.targets
     for entry in classes:
         table[entry.source_codes] = rules.output_code[entry.source_codes if entry.by_height else entry.code]
-    table[asprs.NEVER_CLASSIFIED] *= any(asprs.NEVER_CLASSIFIED in entry.source_codes for entry in classes)
     return table
 
 

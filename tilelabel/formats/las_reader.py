@@ -83,6 +83,7 @@ class LasCloud:
             self.laz_stream = laz_stream.Stream(
                 stream, self.laz_description, span, self.point_count, self.point_format, size
             )
+            self.tail_start = self.laz_stream.tail_start
             if self.laz_stream.has_lost_table:
                 self.warnings.add("the file's table of compressed chunks is missing or damaged, so it was read without")
         self.evlrs = list(layout.read_evlrs(stream, header, file_size))

@@ -40,6 +40,7 @@ class Stream:
     ) -> None:
         """`span` is the bytes of the file between the VLRs and the tail."""
         self._description, self._start, self._end = description, span.start, span.stop
+        self.tail_start: int = span.stop  # moves up if a writer left bytes of its own after the chunk table
         self._point_count, self._point_size = point_count, point_size
         self._compressor, self._chunk_size = struct.unpack_from("<H10xI", description)
         items = _checked_items(description, point_format, point_size)
@@ -98,7 +99,7 @@ class Stream:
         (table,) = TABLE_OFFSET.unpack(file.read(8).ljust(8, b"\x7f"))
         if table > size:
             raise EOFError
-        if table == -1:  # a writer that could not seek puts the offset last
+        if is_streamed := table == -1:  # a writer that could not seek puts the offset last
             file.seek(-8, io.SEEK_END)
             (table,) = TABLE_OFFSET.unpack(file.read(8))
         if not first <= table <= size:
@@ -117,7 +118,14 @@ class Stream:
             raise
         except BaseException:  # a lazrs panic is not an Exception
             return None
-        return entries if 0 < sum(length for _, length in entries) <= table - first else None
+        if not 0 < sum(length for _, length in entries) <= table - first:
+            return None
+        # The table does not state its length, but writing it again shows it.
+        lazrs.write_chunk_table(again := io.BytesIO(), entries, plain)
+        file.seek(table)
+        if not is_streamed and file.read(again.tell()) == again.getvalue():
+            self.tail_start = min(self.tail_start, file.tell())
+        return entries
 
     def _check_layers(self, file: BinaryIO, entries: list[tuple[int, int]]) -> None:
         """A layered chunk states its points, and its layers' sizes."""
