@@ -207,3 +207,11 @@ def test_ply_holds_a_code_that_the_point_format_cannot(tmp_path):
     source = write_las(tmp_path / "in.las", np.eye(3), point_format=1)
     (chunk,) = open_cloud(rewrite(source, tmp_path / "out.ply", [64, 200, 2])).chunks()
     assert (chunk.classes.tolist(), chunk.withheld.any()) == ([64, 200, 2], False)
+
+
+def test_ply_output_splits_64_bit_integers(tmp_path):
+    las = noisy_las(9)
+    las.write(tmp_path / "in.las")
+    (records,) = open_cloud(rewrite(tmp_path / "in.las", tmp_path / "out.ply", np.ones(300))).records()
+    joined = records["wavepacket_offset_high"].astype(np.uint64) << 32 | records["wavepacket_offset_low"]
+    assert np.array_equal(joined, las.wavepacket_offset)

@@ -15,6 +15,14 @@ from tilelabel.formats.las_reader import LasCloud
 from tilelabel.formats.ply_header import type_name
 
 
+def _in_ply_types(name: str, values: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """PLY has no 64-bit integers, and a double would round them."""
+    if values.dtype.kind == "f" or values.itemsize < 8:
+        return [(name, values)]
+    high = (values >> 32).astype(f"{values.dtype.kind}4")
+    return [(f"{name}_low", values.astype(np.uint32)), (f"{name}_high", high)]
+
+
 class LasAsPly:
     def __init__(self, cloud: LasCloud, target: LasRecords) -> None:
         self._cloud, self._target, self._comments = cloud, target, ply_crs.as_comments(cloud)
@@ -53,7 +61,7 @@ class LasAsPly:
         for name in list(self._point_format.dimension_names)[3:]:
             values = np.array(points[name]).reshape(len(records), -1).T
             columns += [(f"{name}_{index}" if len(values) > 1 else name, row) for index, row in enumerate(values)]
-        return columns
+        return [part for name, values in columns for part in _in_ply_types(name, values)]
 
     def write(self, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
         properties = "".join(f"property {type_name(self._dtype[name])} {name}\n" for name in self._dtype.names or ())
