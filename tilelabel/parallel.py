@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from tilelabel.tiling import MAX_BLOCK_POINTS, BlockKey
 
-POINT_BYTES, VOXEL_BYTES, RASTER_BYTES = 80, 2400, 3_000_000  # for a block in progress
+POINT_BYTES, RASTER_BYTES = 80, 3_000_000  # for a block in progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def plan_batches(
-    sizes: dict[BlockKey, int], batch_points: int, memory_bytes: int
+    sizes: dict[BlockKey, int], batch_points: int, voxel_bytes: int, memory_bytes: int
 ) -> Iterator[tuple[list[BlockKey], float]]:
     """Runs of blocks with at least `batch_points` points, each with the share of the memory that it needs."""
     keys, points, needed = [], 0, 0
@@ -24,7 +24,7 @@ def plan_batches(
         points += size
         held = min(size, MAX_BLOCK_POINTS)
         voxels = min(held, 100_000 + held // 30)  # a guess, for wooded land
-        needed += POINT_BYTES * held + VOXEL_BYTES * voxels + RASTER_BYTES
+        needed += POINT_BYTES * held + voxel_bytes * voxels + RASTER_BYTES
         if points >= batch_points or needed > memory_bytes / 4:
             yield keys, needed / memory_bytes
             keys, points, needed = [], 0, 0

@@ -118,9 +118,9 @@ def _tile(
 
 def _infer(blocks: BlockStore, panel: Panel, resources: Resources, labels: Labels, advance: Advance) -> list[Coverage]:
     sizes, seams, coverage = blocks.sizes(), Seams(), []
-    batches = plan_batches(
-        sizes, panel.networks[0].batch_points if panel.voting == "blocks" else 0, resources.memory_mb * 1_000_000
-    )
+    batch_points = panel.networks[0].batch_points if panel.voting == "blocks" else 0
+    voxel_bytes = max(network.card.voxel_bytes for network in panel.networks)
+    batches = plan_batches(sizes, batch_points, voxel_bytes, resources.memory_mb * 1_000_000)
 
     def run(keys: list[BlockKey]) -> tuple[list[Votes], np.ndarray]:
         loaded, noise = list(map(blocks.load, keys)), np.concatenate(list(map(blocks.low_noise, keys)))

@@ -10,6 +10,7 @@ from api_schemas.model_card import ModelCard
 from model_export.networks.segmenter import Segmenter
 from model_export.torch_backend import TorchBackend
 from model_export.training.tiles import Tile
+from tilelabel import asprs
 from tilelabel.attributes import pack_readings
 from tilelabel.inference import Network
 from tilelabel.metrics import Confusion
@@ -24,16 +25,22 @@ def validate(network: Segmenter, card: ModelCard, tiles: list[Tile], device: str
     panel = Panel([Network(card, TorchBackend(network, device), device == "cuda")])
     codes = np.array([entry.code for entry in card.classes], np.uint8)
     confusion = Confusion(classes=[entry.model_copy(update={"by_height": False}) for entry in card.classes])
+    finds_noise = asprs.has_noise(card.classes)
     stride = 1 if whole else 1 + sum(len(tile.points.xyz) for tile in tiles) // SAMPLED_POINTS
+
+    def count(allowed: np.ndarray, predicted: np.ndarray) -> None:
+        is_scored = np.bitwise_count(allowed) == 1
+        confusion.add(codes[np.bitwise_count(allowed[is_scored] - 1)], predicted[is_scored])
+
     for number, tile in enumerate(tiles):
-        points, blocks, seams = tile.points, BlockStore(io.BytesIO(), card.preprocessing), Seams()
+        points, blocks, seams = tile.points, BlockStore(io.BytesIO(), card.preprocessing, finds_noise), Seams()
         metres, readings = points.xyz.T.astype(float, order="C"), pack_readings(points.returns, points.channels)
         blocks.add(metres, readings, np.ones(len(readings), bool), 0)
         sampled = [key for key, _ in Counter(blocks.sizes()).most_common()[number % stride :: stride]]
-        for votes in (votes for key in sampled for votes in vote([blocks.load(key)], panel)):
-            for ballots in filter(None, map(seams.merge, votes.zones)):
-                allowed = points.allowed[ballots.indices]
-                is_scored = np.bitwise_count(allowed) == 1
-                truth = np.bitwise_count(allowed[is_scored] - 1)
-                confusion.add(codes[truth], codes[ballots.probabilities[is_scored].argmax(1)])
+        for key in sampled:
+            for votes in vote([blocks.load(key)], panel):
+                for ballots in filter(None, map(seams.merge, votes.zones)):
+                    count(points.allowed[ballots.indices], codes[ballots.probabilities.argmax(1)])
+            noise = points.allowed[blocks.low_noise(key)]
+            count(noise, np.full(len(noise), asprs.LOW_NOISE))
     return confusion.evaluation()
