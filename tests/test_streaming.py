@@ -91,8 +91,8 @@ def test_work_in_progress_stays_within_the_budget(share, most):
 
 def test_small_blocks_are_batched_in_order():
     sizes = {(x, 0): 400 for x in range(7)}
-    assert [len(keys) for keys, _ in plan_batches(sizes, 1000, 1 << 30)] == [3, 3, 1]
-    assert [keys for keys, _ in plan_batches(sizes, 0, 1 << 30)] == [[key] for key in sizes]
+    assert [len(keys) for keys, _ in plan_batches(sizes, 1000, 2400, 1 << 30)] == [3, 3, 1]
+    assert [keys for keys, _ in plan_batches(sizes, 0, 2400, 1 << 30)] == [[key] for key in sizes]
 
 
 def test_a_bad_setting_is_named(village, tmp_path, monkeypatch):
