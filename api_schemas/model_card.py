@@ -13,10 +13,10 @@ HIGHEST_SOURCE_CODE = 65535
 class Preprocessing(BaseModel):
     """How points become network inputs, in training and in serving alike. Lengths are metres."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    voxel_width: float = Field(ge=0.01)
-    voxel_height: float = Field(ge=0.01)
+    voxel_width: float = Field(ge=0.01, le=100)
+    voxel_height: float = Field(ge=0.005, le=100)
     levels: int = Field(ge=2, le=8, description="Pyramid levels.")
     pyramid: Literal["voxel", "random", "radius"] = Field(
         "voxel",
@@ -29,6 +29,7 @@ class Preprocessing(BaseModel):
     blend: PositiveFloat = Field(description="How far past its edges a block votes.")
     crop_voxels: int = Field(40_960, ge=256, description="A crop of potential voting holds this many nearest voxels.")
     crop_radius: PositiveFloat | None = Field(None, description="If set, such a crop is a sphere instead.")
+    crops_only: bool = Field(False, description="Whether the model always votes by potential, as the papers' do.")
     attributes: tuple[Attribute, ...] = Field((), description="What the model reads besides coordinates and returns.")
     intensity_range: tuple[float, float] = Field((0, 65535), description="Intensities beyond it are clipped.")
 

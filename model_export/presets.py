@@ -38,13 +38,37 @@ _PYRAMID_POINT_SMALL = _POINTNEST_SMALL.changed(
         "preprocessing.neighbours": 16,
     }
 )
-_AIRBORNE = {
-    "variety": Variety(simulated=0.65, bent=0.4, closed_crowns=0.4, hedges=0.6, streams=10),
-    "crops_per_step": 32,
-    "learning_rate": 0.006,
-    "frozen_from": 0.75,
-    "averaged_from": 0.85,
-}
+_POINTNEST_AIRBORNE = _POINTNEST_SMALL.changed(
+    {"steps": 21_000, "variety": Variety(simulated=0.6, bent=0.4, closed_crowns=0.15), "averaged_from": 1}
+)
+_LANDSCAPES = Variety().landscapes
+_POINTNEST_FINISH = _POINTNEST_AIRBORNE.changed(  # the shipped model's second stage, from the first one's weights
+    {
+        "steps": 2500,
+        "seed": 1,
+        "learning_rate": 0.0007,
+        "variety.landscapes": _LANDSCAPES | {"hill-town": 9, "alpine": 2},
+        "variety.closed_crowns": 0.5,
+        "variety.hedges": 0.7,
+        "frozen_from": 0,
+        "averaged_from": 0.2,
+    }
+)
+_PYRAMID_POINT_AIRBORNE = _PYRAMID_POINT_SMALL.changed(
+    {
+        "steps": 3500,
+        "learning_rate": 0.006,
+        "variety": Variety(
+            simulated=0.65,
+            bent=0.4,
+            closed_crowns=0.4,
+            hedges=0.6,
+            landscapes=_LANDSCAPES | {"hill-town": 8, "alpine": 2},
+        ),
+        "frozen_from": 0.75,
+        "averaged_from": 0.85,
+    }
+)
 _POINTNEST_PAPER = Recipe(
     network=PointNestConfig(
         widths=(16, 64, 128, 256, 512),
@@ -64,9 +88,10 @@ _POINTNEST_PAPER = Recipe(
         levels=5,
         pyramid="random",
         neighbours=16,
-        block_size=7.68,
-        halo=1.92,
+        block_size=30.72,
+        halo=7.68,  # a crop's radius on level ground
         blend=0.5,
+        crops_only=True,
     ),
     steps=50_000,
     crops_per_step=2,
@@ -96,10 +121,11 @@ _PYRAMID_POINT_PAPER = _POINTNEST_PAPER.changed(
 )
 PRESETS = {
     "pointnest-small": _POINTNEST_SMALL,
-    "pointnest-airborne": _POINTNEST_SMALL.changed(_AIRBORNE | {"steps": 15_000}),
+    "pointnest-airborne": _POINTNEST_AIRBORNE,
+    "pointnest-finish": _POINTNEST_FINISH,
     "pointnest-paper": _POINTNEST_PAPER,
     "pyramid-point-small": _PYRAMID_POINT_SMALL,
-    "pyramid-point-airborne": _PYRAMID_POINT_SMALL.changed(_AIRBORNE | {"steps": 8000}),
+    "pyramid-point-airborne": _PYRAMID_POINT_AIRBORNE,
     "pyramid-point-paper": _PYRAMID_POINT_PAPER,
 }
 

@@ -9,7 +9,6 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     ValidationError,
@@ -27,7 +26,7 @@ _LENGTHS = ("voxel_width", "voxel_height", "block_size", "halo", "blend", "crop_
 class Variety(BaseModel):
     """What readies an airborne model for strangers' tiles. It needs the nine classes of a corpus manifest."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     simulated: float = Field(0, ge=0, le=1, description="The share of crops that are simulated.")
     pasted: float = Field(0, ge=0, le=1, description="The share that receive patches of another, real tile.")
@@ -35,7 +34,7 @@ class Variety(BaseModel):
     closed_crowns: float = Field(0, ge=0, le=1, description="The share of real crops whose crowns are made opaque.")
     hedges: float = Field(0, ge=0, le=1, description="The share of real crops that gain made-up hedges.")
     landscapes: dict[str, PositiveFloat] = Field(
-        {"village": 5, "city": 4, "industry": 3, "hill-town": 8, "polder": 1.5, "hills": 4, "alpine": 2},
+        {"village": 5, "city": 4, "industry": 3, "hill-town": 4, "polder": 1.5, "hills": 4, "alpine": 1.5},
         min_length=1,
         description="The weight of each among the simulated scenes.",
     )
@@ -47,13 +46,15 @@ class Variety(BaseModel):
 class Recipe(BaseModel):
     """Everything but the data that decides the weights."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     network: NetworkConfig
     preprocessing: Preprocessing
-    steps: PositiveInt
-    seed: NonNegativeInt = 0
-    crops_per_step: int = Field(ge=2, description="Batch norm needs two, since a crop may hold a single voxel.")
+    steps: int = Field(ge=1, le=10**9)
+    seed: int = Field(0, ge=0, le=2**32)
+    crops_per_step: int = Field(
+        ge=2, le=1024, description="Batch norm needs two, since a crop may hold a single voxel."
+    )
     crop_columns: PositiveInt | None = Field(
         description="Occupied voxel columns in a typical square crop. Without it, crops are those of potential voting."
     )

@@ -79,7 +79,7 @@ def test_the_papers_network_trains_exports_agrees_with_torch_and_serves(architec
     tile = write_las(tmp_path / "in.las", corner(5000, recipe.preprocessing))
     with serving(tmp_path, models_dir=tmp_path / "models") as service:
         assert "Paper" in [card["name"] for card in service.http.get("/v1/models").json()]
-        job = service.label(tile, tmp_path / "out.las", model="paper", voting="potential")
+        job = service.label(tile, tmp_path / "out.las", model="paper")
         assert service.http.get(f"{job}/metrics").json()["model"] == "Paper"
     assert len(classes_of(tmp_path / "out.las")) == 5000
     assert classes_of(tmp_path / "out.las").all()

@@ -15,7 +15,7 @@ from model_export.networks.kernel_points import (
     neighbourhood,
 )
 from model_export.networks.layers import Unit
-from model_export.networks.neighbour_max import largest_rise, neighbour_max
+from model_export.networks.neighbour_max import largest_rise, max_of_winners, neighbour_max
 from model_export.training.loss import class_weights, set_loss
 
 CELL = 0.4
@@ -198,10 +198,11 @@ def test_the_loss_accepts_any_class_of_a_set():
     assert losses == pytest.approx([0, 0, math.log(3 / 2)], abs=1e-4)
 
 
-def test_the_fused_maximum_has_torchs_values_and_gradients():
+@pytest.mark.parametrize("maximum", [neighbour_max, max_of_winners])
+def test_the_fused_maximum_has_torchs_values_and_gradients(maximum):
     torch.manual_seed(0)
     values, neighbours = torch.randn(50, 20, requires_grad=True), torch.randint(50, (30, 6), dtype=torch.int32)
-    fused, plain, upstream = neighbour_max(values, neighbours), values[neighbours].amax(1), torch.randn(30, 20)
+    fused, plain, upstream = maximum(values, neighbours), values[neighbours].amax(1), torch.randn(30, 20)
     assert torch.equal(fused, plain)
     torch.testing.assert_close(
         torch.autograd.grad(fused, values, upstream), torch.autograd.grad(plain, values, upstream)

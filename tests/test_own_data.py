@@ -9,6 +9,7 @@ import tilelabel
 from model_export.presets import PRESETS
 from model_export.simulation import simulate
 from model_export.training.class_map import ClassMap, read_class_map
+from model_export.training.finding import split_clouds
 from model_export.training.plan import Request, plan
 from tests.clouds import classes_of, make_las, write_las, write_ply, xyz_columns
 from tests.corpora import TINY
@@ -116,9 +117,10 @@ def test_colour_is_read_in_any_range(tmp_path, dtype, full, encoding):
             {"car": [1501], "Ground": [1200], "pole": [1103], "c": [64]},
             [(65, False), (2, False), (66, False), (64, False)],
         ),
-        ({"plants": [3, 4, 5], "noise": [18, 7], "a": 0}, [(5, True), (7, True), (64, False)]),
+        ({"plants": [3, 4, 5], "noise": [18, 7], "a": 0, "b": 2}, [(5, True), (7, True), (23, False), (2, False)]),
+        ({"plants": [3, 4, 5], "a": 6}, [(3, False), (6, False)]),
         ({"plants": [3, 4, 5], "a": {"codes": [2], "write": 3}}, [(4, False), (3, False)]),
-        ({"plants": {"codes": [3, 4, 5], "write": 20}, "a": [20]}, [(20, False), (64, False)]),
+        ({"plants": {"codes": [3, 4, 5], "write": 20}, "a": [20]}, [(20, False), (23, False)]),
     ],
 )
 def test_the_codes_that_classes_are_written_as(classes, written):
@@ -209,3 +211,19 @@ def test_a_long_scan_is_cut_into_tiles_and_loses_its_stray_point(tmp_path):
     write_las(tmp_path / "a.las", xyz[:-1] * [4, 1, 1], classes=np.tile(STRIPES, 3))
     with pytest.raises(BadFileError, match="over 8 km from its middle"):
         planned(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("names", "data", "expected"),
+    [
+        ("a.las val/b.las test/c.las .Trash/d.las", "", ("a", "b")),
+        ("Training/a.las testing/b.las c.las", "", ("a", "b")),
+        ("a.las x/b.las x/y/c.LAZ", "**/*.las", ("ab", "")),
+        ("survey[2024]/a.las survey2/b.las", "survey[2024]/*.las", ("a", "")),
+    ],
+)
+def test_which_files_are_trained_on(tmp_path, names, data, expected):
+    for name in names.split():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    assert tuple("".join(path.stem for path in paths) for paths in split_clouds(tmp_path / data, None)) == expected

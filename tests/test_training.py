@@ -1,4 +1,6 @@
+import copy
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -109,8 +111,35 @@ def test_neither_another_run_nor_a_model_is_overwritten(corpus, tmp_path, bundle
     train(corpus, tiny_recipe(1), tmp_path / "run")
     with pytest.raises(BadOptionError, match="other settings"):
         train(corpus, tiny_recipe(2), tmp_path / "run")
+    relabelled = copy.deepcopy(corpus)
+    relabelled.tiles[0].points.allowed[:10] = 0
+    for other, cause in ((relabelled, "training"), (replace(corpus, validation=corpus.tiles), "validation")):
+        with pytest.raises(BadOptionError, match=f"other {cause} points or labels"):
+            train(other, tiny_recipe(1), tmp_path / "run")
     with pytest.raises(BadOptionError, match="holds a model"):
         train(corpus, tiny_recipe(2), shutil.copytree(bundle.folder, tmp_path / "model"))
+
+
+def test_the_papers_loss_weighs_classes_and_adds_a_tenth_of_each_nested_nodes(corpus, tmp_path, monkeypatch):
+    small = {"network.widths": (8, 8, 8), "network.dropout": 0, "preprocessing.crop_voxels": 256, "steps": 1}
+    recipe, losses = PRESETS["pointnest-paper"].with_voxels(1).changed(small), []
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # so that both sides use float32
+    train(corpus, recipe, tmp_path, on_step=lambda _, loss: losses.append(loss))
+    torch.manual_seed(recipe.seed)
+    batch, of_points, of_voxels = Lessons(corpus, recipe)[0]
+    logits, side_logits = batch.logits(Segmenter(recipe.network, recipe.preprocessing, len(corpus.classes)))
+    weights = [1 / (points / sum(corpus.class_points()) + 0.02) for points in corpus.class_points()]
+
+    def weighted(rows, masks):
+        labelled = [(row, int(mask.int().argmax())) for row, mask in zip(rows, masks, strict=True) if mask.any()]
+        return sum(-weights[label] * row.log_softmax(0)[label].item() for row, label in labelled) / len(labelled)
+
+    def own_labels(level):  # a survivor is one of the finest voxels
+        return of_voxels[torch.cdist(batch.levels.positions[level], batch.levels.positions[0], p=1).argmin(1)]
+
+    assert [level for level, _ in side_logits] == [0, 1, 0]
+    expected = weighted(logits, of_points) + 0.1 * sum(weighted(rows, own_labels(level)) for level, rows in side_logits)
+    assert losses == [pytest.approx(expected, rel=1e-3)]
 
 
 def test_the_papers_schedules():

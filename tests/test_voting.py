@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import tilelabel
+from model_export.presets import PRESETS
 from tests.clouds import classes_of
 from tilelabel.bundle import CARD_FILE, Bundle, named_bundle
 from tilelabel.errors import ModelError
@@ -115,3 +116,39 @@ def test_an_ensemble_is_named_with_commas(village, tmp_path, bundle):
     (copy / CARD_FILE).write_text((copy / CARD_FILE).read_text().replace('"water"', '"sea"'))
     with pytest.raises(ModelError, match="cannot vote together: their cards differ in classes"):
         tilelabel.label(village, tmp_path / "both.laz", model=f"{bundle.card.name},{copy}")
+
+
+class CountingNetwork:
+    """Is sure of class 0 in its first crop, of class 1 in its second, and so on."""
+
+    def __init__(self, card):
+        self.card, self.crops = card, []
+
+    def add_probabilities(self, batch):
+        (request,) = batch
+        request.sums[:, len(self.crops) % request.sums.shape[1]] += 1
+        self.crops.append(request)
+
+
+def test_each_crop_is_a_twentieth_of_the_running_probabilities(corner, bundle):
+    network = CountingNetwork(bundle.card)
+    inner = max(vote(corner[1][:1], Panel([network], 3, "potential"))[0].zones, key=lambda zone: len(zone.indices))
+    shares = np.array([0.05 * 0.95**2, 0.05 * 0.95, 0.05])
+    assert inner.probabilities[:, :3] == pytest.approx(
+        np.tile(shares / shares.sum(), (len(inner.indices), 1)), abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("preset", ["pointnest-paper", "pyramid-point-paper"])
+def test_the_papers_networks_are_served_the_crops_that_they_trained_on(bundle, preset):
+    settings = PRESETS[preset].preprocessing
+    network, store = (
+        CountingNetwork(bundle.card.model_copy(update={"preprocessing": settings})),
+        BlockStore(io.BytesIO(), settings),
+    )
+    x, y = (np.mgrid[-150:150, -150:150].reshape(2, -1) + 0.5) * settings.voxel_width  # around a block's corner
+    store.add(np.array([x, y, 0 * x]), np.zeros(len(x), np.uint8), np.ones(len(x), bool), 0)
+    vote([store.load((0, 0))], Panel([network]))
+    assert len(network.crops) > 3
+    whole = np.pi * (settings.crop_radius / settings.voxel_width) ** 2 if settings.crop_radius else 40_960
+    assert max(len(crop.inputs.xyz) for crop in network.crops) == pytest.approx(whole, rel=0.02)

@@ -53,7 +53,7 @@ def plan_crops(centres: np.ndarray, wanted: np.ndarray, votes: int, settings: Pr
 def add_crop_votes(
     block: Block, grid: VoxelGrid, voters: np.ndarray, sums: np.ndarray, network: Network, votes: int
 ) -> Iterator[float]:
-    """Add one whole vote to each voter's row of `sums`. After each crop, yield its share of the work."""
+    """Add `votes` whole votes to each voter's row of `sums`. After each crop, yield its share of the work."""
     settings, voxel_of_voter = network.card.preprocessing, grid.voxel_of_point[voters]
     middles = plan_crops(grid.centres, np.unique(voxel_of_voter), votes, settings)
     smoothed = np.zeros_like(sums)
@@ -65,4 +65,4 @@ def add_crop_votes(
         network.add_probabilities([Request(turned_inputs(block, rows, turn, settings), points, latest)])
         smoothed[seen] = SMOOTHING * smoothed[seen] + (1 - SMOOTHING) * latest
         yield 1 / len(middles)
-    sums += smoothed / smoothed.sum(1, keepdims=True)
+    sums += votes * smoothed / smoothed.sum(1, keepdims=True)

@@ -24,6 +24,7 @@ from tilelabel.tiling import Block, in_square
 from tilelabel.turning import turned_inputs
 
 _ZONES = 9
+_SURFACES = {asprs.GROUND, asprs.WATER}  # that heights are measured from
 
 ZoneKey = tuple[int, int]  # twice the block's key, plus -1, 0 or 1: the same from every block that shares the zone
 
@@ -92,17 +93,18 @@ def vote(blocks: list[Block], panel: Panel, advance: Callable[[float], None] = l
     advance(sum(poll.block.point_count for poll in polls if not len(poll.voters)))
     if not (polls := [poll for poll in polls if len(poll.voters)]):
         return []
-    passes = len(panel.networks) * (panel.votes if panel.voting == "blocks" else 1)
-    for network in panel.networks:
-        if panel.voting == "potential":
+    by_crops = [panel.voting == "potential" or each.card.preprocessing.crops_only for each in panel.networks]
+    passes = len(panel.networks) * panel.votes
+    for network, crops in zip(panel.networks, by_crops, strict=True):
+        if crops:
             for poll in polls:
                 for share in poll.add_crops(network, panel.votes):
-                    advance(share * poll.block.point_count / passes)
+                    advance(share * poll.block.point_count / len(panel.networks))
         else:
             for index in range(panel.votes):
                 network.add_probabilities([poll.request(index, network.card.preprocessing) for poll in polls])
                 advance(sum(poll.block.point_count for poll in polls) / passes)
-    is_surface = np.array([entry.code in (asprs.GROUND, asprs.WATER) for entry in classes], np.float32)
+    is_surface = np.array([bool(_SURFACES & {entry.code, *entry.source_codes}) for entry in classes], np.float32)
     return [poll.close(passes, is_surface, settings.voxel_mm[0]) for poll in polls]
 
 

@@ -89,6 +89,7 @@ def train(
             start_from=request.parent,
             device=chosen_device,
             cores=threads or resources.threads,
+            on_resume=lambda step: display.messages.print(f"{step:,} of {recipe.steps:,} steps are done already"),
             on_step=lambda step, _: show(f"step {step:,}", 100 * step / recipe.steps),
             on_milestone=on_milestone,
         )
@@ -110,10 +111,12 @@ def _one_of(choices: Any, option: str, text: str) -> Any:
 def _print_plan(recipe: "Recipe", corpus: "Corpus", device: str) -> None:
     rows = zip(corpus.classes, corpus.class_points(), strict=True)
     display.print_table(["Class", "Written as", "Training points"], ([c.name, str(c.code), f"{n:,}"] for c, n in rows))
+    names = {tile.site for tile in corpus.validation}
+    source = "their ends" if names & {tile.site for tile in corpus.tiles} else f"{len(names):,} others"
     held_out, voxel = sum(len(tile.points.xyz) for tile in corpus.validation), recipe.preprocessing.voxel_width
     display.output.print(
-        f"Training {recipe.network.architecture} on {device} for {recipe.steps:,} steps, with voxels of {voxel:g} m"
-        + (f", and validating on {held_out:,} points" if held_out else ""),
+        f"Training {recipe.network.architecture} on {device} for {recipe.steps:,} steps, with voxels of {voxel:g} m, "
+        f"on {corpus.files:,} files" + (f", and validating on {held_out:,} points of {source}" if held_out else ""),
         soft_wrap=True,
     )
 

@@ -1,12 +1,12 @@
 """Public data sets: for each, a JSON file here gives its layout, classes, split and the papers' settings."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
-from api_schemas.options import Attribute
+from api_schemas.options import Attribute, LengthUnit
 from api_schemas.problem import describe_invalid
 from model_export.training.class_map import ClassMap
 from model_export.training.scans import read_chunks
@@ -52,11 +52,17 @@ class Dataset(BaseModel):
             raise BadFileError(f"{folder} needs labelled scans both to train and to validate on")
         return sorted(scans - held_out), sorted(held_out)
 
-    def chunks(self, scan: Path, attributes: Collection[Attribute]) -> Iterable[Chunk]:
+    def chunks(
+        self, scan: Path, attributes: Collection[Attribute], units: LengthUnit | None, warn: Callable[[str], None]
+    ) -> Iterable[Chunk]:
+        if self.layout == "clouds":
+            return read_chunks(scan, attributes, units, warn)
+        if units not in (None, "m"):
+            raise BadOptionError(f"the {self.layout} layout is in metres")
         if self.layout == "s3dis":
             codes = {entry.name: entry.source_codes[0] for entry in self.classes.classes()}
             return s3dis_chunks(scan, codes | {alias: codes[name] for alias, name in self.aliases.items()}, attributes)
-        return semantic3d_chunks(scan, attributes) if self.layout == "semantic3d" else read_chunks(scan, attributes)
+        return semantic3d_chunks(scan, attributes)
 
 
 def find_dataset(name_or_file: str) -> Dataset:

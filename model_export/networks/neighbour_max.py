@@ -24,10 +24,14 @@ def neighbour_max(values: Tensor, neighbours: Tensor) -> Tensor:
     """(V, C) values and (Q, K) indices give (Q, C)."""
     if _trains_on_cpu(values):
         return _FusedMax.apply(values.float(), neighbours, False).to(values.dtype)  # type: ignore[no-untyped-call]
-    if values.requires_grad and values.is_cuda:  # only the winners enter the graph
-        winners = neighbours.long().gather(1, gather(values.detach(), neighbours).argmax(1))
-        return values.gather(0, winners)
+    if values.requires_grad and values.is_cuda:
+        return max_of_winners(values, neighbours)
     return gather(values, neighbours).amax(dim=1)
+
+
+def max_of_winners(values: Tensor, neighbours: Tensor) -> Tensor:
+    """The same, with only the winners in the graph, so that the (Q, K, C) tensor needs no gradient."""
+    return values.gather(0, neighbours.long().gather(1, gather(values.detach(), neighbours).argmax(1)))
 
 
 def largest_rise(values: Tensor, positions: Tensor, per_metre: Tensor, neighbours: Tensor) -> Tensor:

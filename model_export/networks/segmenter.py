@@ -46,7 +46,9 @@ class Segmenter(nn.Module):
 
 def voxel_bytes(config: NetworkConfig, preprocessing: Preprocessing) -> int:
     """As measured in ONNX Runtime, in multiples of the finest level's float32 features of all neighbours."""
-    multiple = 5 if isinstance(config, PyramidPointConfig) else 1.6 if config.convolution == "max" else 10
+    multiple = 5.0 if isinstance(config, PyramidPointConfig) else 1.6 if config.convolution == "max" else 10
+    if preprocessing.crops_only:
+        multiple *= 0.4  # a crop is at most about this share of a block
     return round(multiple * 4 * preprocessing.neighbours * config.widths[0])
 
 

@@ -27,6 +27,7 @@ class Checkpoint(BaseModel):
     recipe: Recipe
     classes: list[ModelClass]
     training: Training  # its `steps` counts the steps done
+    sources: dict[str, int]  # a checksum of each thing that the run reads
     weights: dict[str, torch.Tensor]
     average: dict[str, torch.Tensor] = {}  # of the weights; empty until the recipe starts one
     optimizers: list[dict[str, Any]] = []

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +18,7 @@ from tilelabel.errors import BadFileError
 IGNORED = "ignore"  # the name under which a map lists the codes of unlabelled points
 MAX_CLASSES = 64
 FIRST_FREE_CODE = 64  # ASPRS leaves the codes from here on to users
+SPARE_LEGACY_CODES = range(23, 32)  # for files that may be of a point format with five bits for the class
 _BY_HEIGHT = {asprs.HIGH_VEGETATION: {3, 4, 5}, asprs.LOW_NOISE: {7, 18}}
 
 SourceCode = Annotated[int, Field(ge=0, le=HIGHEST_SOURCE_CODE)]
@@ -61,16 +62,21 @@ class ClassMap(RootModel[dict[str, MappedClass]]):
         return next((set(entry.codes) for name, entry in self.root.items() if name.strip().lower() == IGNORED), None)
 
     def classes(self) -> list[ModelClass]:
-        """A class is written as its own first code if LAS can hold that, or else as ASPRS has its name, or from 64."""
+        """A class is written as its own first code that LAS can hold, or as ASPRS has its name, or as a free one."""
         named, standard = self._named(), {entry.name: entry.code for entry in CLASSES}
         written = {name: entry.write for name, entry in named.items() if entry.write}
         split = {name: code for name in named for code, parts in _BY_HEIGHT.items() if set(named[name].codes) == parts}
-        split = {name: code for name, code in split.items() if not _BY_HEIGHT[code] & set(written.values())}
+        sources = {code for entry in self.root.values() for code in entry.codes}
+        has_ground = any(asprs.GROUND in entry.codes for entry in named.values())
+        split = {
+            name: code for name, code in split.items() if has_ground and not _BY_HEIGHT[code] & {*written.values()}
+        }
         taken = {*written.values(), *(code for name in split for code in named[name].codes)}
         written = split | written
         own = {name: [code for code in entry.codes if 0 < code < 256] for name, entry in named.items()}
         by_name = {name: [standard[name.lower()]] for name in named if name.lower() in standard}
-        for choices in (own, by_name, {name: count(FIRST_FREE_CODE) for name in named}):
+        spare = [code for code in SPARE_LEGACY_CODES if code not in sources and max(sources, default=0) <= 31]
+        for choices in (own, by_name, {name: chain(spare, count(FIRST_FREE_CODE)) for name in named}):
             for name, codes in choices.items():
                 if name not in written and (code := next((each for each in codes if each not in taken), None)):
                     written[name] = code

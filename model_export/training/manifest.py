@@ -69,4 +69,7 @@ def _load(folder: Path, entry: CorpusFile, scheme: dict[int, list[str]], setting
     allowed = np.zeros(HIGHEST_SOURCE_CODE + 1, np.uint16)
     for code, names in scheme.items():
         allowed[code] = sum(CLASS_BIT[name] for name in set(names))
-    return Tile(entry.site, Scan.of(entry.file, read_chunks(folder / entry.file, ())).points(allowed, settings))
+    return Tile(
+        entry.site,
+        Scan.of(entry.file, read_chunks(folder / entry.file, (), None, lambda warning: None)).points(allowed, settings),
+    )

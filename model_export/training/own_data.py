@@ -1,13 +1,10 @@
 """A corpus of the user's own labelled files. Whatever is wrong with them is named before training starts."""
 
-import glob
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import numpy as np
 
 from api_schemas.model_card import HIGHEST_SOURCE_CODE, ModelClass, Preprocessing
-from api_schemas.options import FILE_FORMATS
 from model_export.training.class_map import IGNORED, ClassMap, allowed_by_code
 from model_export.training.corpus import Corpus
 from model_export.training.scans import Scan
@@ -19,29 +16,6 @@ HELD_OUT = 0.1  # of each file's points, if there are no validation files
 VOXEL_SCALES = (1, 0.5, 0.25, 0.125, 0.0625)
 POINTS_PER_VOXEL = 6
 BLOCKS_ACROSS = 25  # a tile at most, since each has a raster of its whole extent
-
-
-def find_clouds(folder_or_pattern: Path) -> list[Path]:
-    """The point clouds in a folder and its subfolders, or that a pattern matches."""
-    matches = [folder_or_pattern] if folder_or_pattern.exists() else map(Path, glob.glob(str(folder_or_pattern)))  # noqa: PTH207
-    paths = [path for match in matches for path in (match.rglob("*") if match.is_dir() else [match])]
-    found = [path for path in paths if path.suffix.lower()[1:] in FILE_FORMATS and not path.name.startswith(".")]
-    if not found:
-        raise BadFileError(f"{folder_or_pattern} holds or matches no LAS, LAZ or PLY file")
-    return sorted(found)
-
-
-def split_clouds(data: Path, validation: Path | None) -> tuple[list[Path], list[Path]]:
-    """Training and validation files. No file is both."""
-    parts = {path.name.lower(): path for path in data.iterdir() if path.is_dir()} if data.is_dir() else {}
-    if "train" in parts:
-        data = parts["train"]
-    validation = validation or next((parts[name] for name in ("val", "validation", "test") if name in parts), None)
-    held_out = find_clouds(validation) if validation else []
-    resolved = {path.resolve() for path in held_out}
-    if not (training := [path for path in find_clouds(data) if path.resolve() not in resolved]):
-        raise BadFileError(f"every file of {data} is a validation file, so none is left to train on")
-    return training, held_out
 
 
 def suitable_voxel(scans: list[Scan], settings: Preprocessing) -> float:

@@ -12,6 +12,7 @@ from model_export.recipe import Recipe
 from model_export.training import own_data
 from model_export.training.class_map import ClassMap
 from model_export.training.corpus import Corpus
+from model_export.training.finding import split_clouds
 from model_export.training.manifest import read_corpus
 from model_export.training.scans import Scan, read_chunks
 from tilelabel.bundle import Bundle
@@ -57,12 +58,12 @@ def plan(
     if dataset:
         paths = dataset.split(request.data, request.validation)
     else:
-        paths = own_data.split_clouds(request.data, request.validation)
+        paths = split_clouds(request.data, request.validation)
     training: list[Scan] = []
     validation: list[Scan] = []
     for scans, own in zip((training, validation), paths, strict=True):
         for path in own:
-            chunks = dataset.chunks(path, attributes) if dataset else read_chunks(path, attributes, request.units)
+            chunks = (dataset.chunks if dataset else read_chunks)(path, attributes, request.units, warn)
             scans.append(Scan.of(str(path), chunks, dataset.spacing if dataset else None))
             on_read(100 * (len(training) + len(validation)) / sum(map(len, paths)))
     recipe = _fitted(recipe, request, training)

@@ -1,6 +1,6 @@
 """A labelled file in memory, before its codes have a meaning."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,7 +55,9 @@ class Scan:
         return Points(self.xyz, self.returns, allowed[self.codes], channels)
 
 
-def read_chunks(path: Path, attributes: Collection[Attribute], units: LengthUnit | None = None) -> Iterable[Chunk]:
+def read_chunks(
+    path: Path, attributes: Collection[Attribute], units: LengthUnit | None, warn: Callable[[str], None]
+) -> Iterable[Chunk]:
     """Of a LAS, LAZ or PLY file, in metres."""
     cloud = open_cloud(path)
     require_attributes(cloud, attributes)
@@ -63,6 +65,8 @@ def read_chunks(path: Path, attributes: Collection[Attribute], units: LengthUnit
     for chunk in cloud.chunks(attributes):
         frame.to_metres(chunk.xyz)
         yield chunk
+    for warning in sorted(cloud.warnings):
+        warn(f"{cloud.name}: {warning}")
 
 
 def _usable(chunk: Chunk, spacing: float | None) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A labelled tile in memory, each point with the set of classes that it may be."""
 
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,6 +94,13 @@ class Tile:
 
     def _shape(self, cell: float) -> list[int]:
         return [int(length / cell) + 1 for length in self.extent]
+
+
+def digest(tiles: list[Tile]) -> int:
+    total = 0
+    for values in (values for tile in tiles for values in vars(tile.points).values()):
+        total = zlib.crc32(values.ravel().data, total)
+    return total
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
@@ -21,8 +22,9 @@ from model_export.training.crops import SPARSEST, THINNEST
 from model_export.training.fine_tuning import inherit_history, inherit_weights
 from model_export.training.loss import SIDE_WEIGHT, class_weights, set_loss
 from model_export.training.optimizers import learning_rate, make_optimizers
+from model_export.training.tiles import digest
 from model_export.training.validation import validate
-from tilelabel.bundle import CARD_FILE, Bundle
+from tilelabel.bundle import CARD_FILE, WEIGHTS_FILE, Bundle
 from tilelabel.coverage import FEWEST_POINTS
 from tilelabel.errors import BadOptionError, DeviceError, ModelError
 
@@ -46,12 +48,15 @@ def train(
     device: str = "cpu",
     cores: int = 1,
     checkpoint_seconds: float = 120,
+    on_resume: Callable[[int], None] = lambda step: None,
     on_step: Callable[[int, float], None] = lambda step, loss: None,
     on_milestone: Callable[[list[Milestone]], None] = lambda history: None,
 ) -> Checkpoint:
     """Train into the folder `run`, going on from its checkpoint if it has one."""
     loaders = _share_cores(cores, recipe, device)
     state = _start(corpus, recipe, run, start_from)
+    if state.training.steps:
+        on_resume(state.training.steps)
     network = Segmenter(recipe.network, recipe.preprocessing, len(corpus.classes)).to(device)
     network.load_state_dict(state.weights)
     state.weights = network.state_dict()  # the live tensors
@@ -110,15 +115,22 @@ def _start(corpus: Corpus, recipe: Recipe, run: Path, parent: Bundle | None) -> 
     if parent:
         inherit_weights(network, recipe, corpus.classes, parent)
         training = inherit_history(training, parent.card.training)
+    sources = {
+        "training points or labels": digest(corpus.tiles),
+        "validation points or labels": digest(corpus.validation),
+        "starting weights": zlib.crc32((parent.folder / WEIGHTS_FILE).read_bytes()) if parent else 0,
+    }
     run.mkdir(parents=True, exist_ok=True)
     if not (run / FILE_NAME).exists():
         if (run / CARD_FILE).exists():
             raise BadOptionError(f"{run} holds a model already: use a new folder")
-        return Checkpoint(recipe=recipe, classes=corpus.classes, training=training, weights=network.state_dict())
+        weights = network.state_dict()
+        return Checkpoint(recipe=recipe, classes=corpus.classes, training=training, sources=sources, weights=weights)
     saved = Checkpoint.load(run)
-    training.steps = saved.training.steps
-    if (saved.recipe, saved.classes, saved.training) != (recipe, corpus.classes, training):
-        raise BadOptionError(f"{run} holds a run with other settings or data: repeat those, or use a new folder")
+    differs = {"settings": saved.recipe != recipe, "classes": saved.classes != corpus.classes}
+    differs |= {name: saved.sources.get(name) != checksum for name, checksum in sources.items()}
+    if others := [name for name in differs if differs[name]]:
+        raise BadOptionError(f"{run} holds a run with other {others[0]}: repeat those, or use a new folder")
     return saved
 
 
