@@ -142,3 +142,11 @@ def test_units_survive_a_passage_through_ply(tmp_path, record):
     for path in (ply, rewrite(ply, tmp_path / "back.las", [2])):
         frame = resolve_frame(open_cloud(path), None, None)
         assert (frame.horizontal.metres, frame.vertical.metres) == pytest.approx((US_FOOT, 1))
+
+
+@pytest.mark.parametrize(
+    ("code", "point"), [(27572, [600_000, 2_430_000, 0]), (31281, [80_000, 5_236_000, 0]), (27393, [0, 212_000, 0])]
+)
+def test_a_grid_in_grads_or_from_another_meridian_holds_its_own_points(tmp_path, code, point):
+    cloud = open_cloud(write_las(tmp_path / "in.las", [point], vlrs=[geokeys({3072: code})]))
+    assert (resolve_frame(cloud, None, None).horizontal.metres, cloud.warnings) == (1, set())

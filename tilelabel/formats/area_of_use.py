@@ -1,5 +1,6 @@
 """Whether coordinates lie where their projection is used."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -33,8 +34,8 @@ class AreaOfUse:
         return not self._is_within(position, unit, max(_FAR, _FAR_SHARE * (area.north - area.south)))
 
     @cached_property
-    def _known(self) -> tuple[Any, pyproj.Transformer, float] | None:
-        """The area, the way to degrees, and the projection's unit in metres."""
+    def _known(self) -> tuple[Any, Callable[[np.ndarray], np.ndarray]] | None:
+        """The area, and the way from the projection's X and Y in metres to degrees from Greenwich."""
         with suppress(pyproj.exceptions.ProjError):  # PROJ cannot invert every projection
             if (crs := self._projection) is None:
                 return None
@@ -42,16 +43,24 @@ class AreaOfUse:
                 crs = parts[0]
             code = crs.to_json_dict().get("id")  # WKT 1 has a code and no area
             area = crs.area_of_use or (code and pyproj.CRS.from_authority(code["authority"], code["code"]).area_of_use)
-            if area and crs.geodetic_crs:
-                inverse = pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True)
-                return area, inverse, crs.axis_info[0].unit_conversion_factor
+            if area and (base := crs.geodetic_crs) and (meridian := base.prime_meridian):
+                inverse = pyproj.Transformer.from_crs(crs, base, always_xy=True)
+
+                def to_degrees(position: np.ndarray) -> np.ndarray:
+                    """Old grids count from Paris, Ferro or Oslo, and some in grads."""
+                    angles = inverse.transform(*(position / crs.axis_info[0].unit_conversion_factor).tolist())
+                    start = [meridian.longitude * meridian.unit_conversion_factor, 0]
+                    return np.degrees(np.multiply(angles, base.axis_info[0].unit_conversion_factor) + start)
+
+                return area, to_degrees
         return None
 
+    @np.errstate(over="ignore")
     def _is_within(self, position: np.ndarray, unit: Unit, margin: float) -> bool:
         if self._known is None:
             return False
-        area, inverse, own_unit = self._known
-        east, north = inverse.transform(*(each * (unit.metres or 0) / own_unit for each in position[:2].tolist()))
+        area, to_degrees = self._known
+        east, north = to_degrees(position[:2] * (unit.metres or 0)).tolist()
         width = (area.east - area.west) % 360 or 360
         return bool(
             (east - area.west + margin) % 360 <= width + 2 * margin
