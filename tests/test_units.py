@@ -124,7 +124,9 @@ def test_coordinates_that_fit_the_crs_only_in_another_unit_are_refused(tmp_path,
     assert "far outside the area" in cloud.warnings.pop()
 
 
-@pytest.mark.parametrize(("declared", "width", "expected"), [(32632, 0.002, None), (4326, 60, 1)])
+@pytest.mark.parametrize(
+    ("declared", "width", "expected"), [(32632, 0.002, None), (27700, 0.002, None), (3857, 0.002, None), (4326, 60, 1)]
+)
 def test_the_coordinates_overrule_a_crs_of_the_wrong_kind(tmp_path, declared, width, expected):
     xyz = np.random.default_rng(0).uniform(0, [width, width, 20], (100, 3)) + np.array([9, 15, 0])
     cloud = open_cloud(write_las(tmp_path / "in.las", xyz, scale=1e-7, vlrs=[wkt(declared)]))

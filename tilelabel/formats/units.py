@@ -156,8 +156,11 @@ def _horizontal(cloud: Cloud, declared: Declarations, sample: _Sample, is_given:
 
 
 def _header_lies_in(area: AreaOfUse, cloud: Cloud, unit: Unit) -> bool:
-    """Spares most files a reading of their points."""
-    return isinstance(cloud, LasCloud) and area.holds(cloud.stated_bounds[0] / 2 + cloud.stated_bounds[1] / 2, unit)
+    """Spares most files a reading of their points. Near a grid's origin, they may yet be degrees."""
+    if not isinstance(cloud, LasCloud):
+        return False
+    centre = cloud.stated_bounds[0] / 2 + cloud.stated_bounds[1] / 2
+    return np.abs(centre[:2]).max() > 360 and area.holds(centre, unit)
 
 
 def _checked(cloud: Cloud, claim: Unit, area: AreaOfUse, sample: _Sample) -> Unit:
