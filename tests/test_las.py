@@ -136,11 +136,12 @@ def test_a_sound_laz_is_never_taken_to_hide_points(tmp_path, point_format, count
 
 
 @pytest.mark.parametrize("trailer", [bytes(100), b"written by a vendor" * 9])
-def test_bytes_after_the_points_are_kept(tmp_path, trailer):
-    source = write_las(tmp_path / "in.las", [[1, 2, 3], [4, 5, 6]])
+@pytest.mark.parametrize(("count", "scale"), [(2, 0.001), (2, 1e-7), (0, 0.001)])
+def test_bytes_after_the_points_are_kept(tmp_path, trailer, count, scale):
+    source = write_las(tmp_path / "in.las", np.eye(3)[:count], scale=scale)
     source.write_bytes(source.read_bytes() + trailer)
     for names in (["out.las"], ["once.laz", "twice.laz", "back.las"]):
-        result = reduce(lambda path, name: rewrite(path, tmp_path / name, [0, 0]), names, source)
+        result = reduce(lambda path, name: rewrite(path, tmp_path / name, [0] * count), names, source)
         assert result.read_bytes() == source.read_bytes()
 
 

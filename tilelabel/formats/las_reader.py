@@ -21,6 +21,7 @@ LEGACY_CLASS_BITS = 0x1F
 _ALL_FIELDS = laspy.DecompressionSelection.all()
 _LARGEST_SCALE_OR_OFFSET = 1e30
 _NEXT_POINT_REACH = 5000  # in the file's units
+_NEXT_POINT_STEPS = 1 << 24
 
 
 class LasCloud:
@@ -92,11 +93,18 @@ class LasCloud:
 
     def _is_a_point(self, stream: BinaryIO, at: int) -> bool:
         """Whether the bytes after the counted points are a further point, and not padding or a vendor's trailer."""
-        stream.seek(at - self.dtype.itemsize if self.point_count else at)
-        before = np.frombuffer(stream.read(12), "<i4").astype(float)
+        size = self.dtype.itemsize
+        records, rest = divmod(self.tail_start - at, size)
+        stream.seek(at - size if self.point_count else at + size * (records > 1))
+        neighbour = np.frombuffer(stream.read(12), "<i4").astype(float)
         stream.seek(at)
         xyz = np.frombuffer(stream.read(12), "<i4")
-        return bool(xyz.any() and (np.abs((xyz - before) * self.scales) < _NEXT_POINT_REACH).all())
+        steps = np.abs(xyz - neighbour)
+        # At a scale as fine as that of degrees, any twelve bytes are within reach.
+        is_near = np.abs(steps * self.scales).max() < _NEXT_POINT_REACH and (
+            not rest or steps.max() < _NEXT_POINT_STEPS
+        )
+        return bool(xyz.any() and is_near)
 
     @property
     def laz_description(self) -> bytes:
