@@ -202,3 +202,13 @@ def test_binary_rows_past_the_count_are_refused(tmp_path):
     source.write_bytes(source.read_bytes().replace(b"vertex 2", b"vertex 1"))
     with pytest.raises(BadFileError, match="holds more than"):
         classes_of(source)
+
+
+@pytest.mark.parametrize(
+    ("word", "value"), [("-nan(ind)", np.nan), ("1.#QNAN0", np.nan), ("-1.#IND", np.nan), ("-1.#INF00", -np.inf)]
+)
+def test_numbers_as_windows_spells_them(tmp_path, word, value):
+    source = write_ply(tmp_path / "in.ply", xyz_columns(XYZ) | {"classification": np.array([2, np.nan])}, "ascii")
+    source.write_text(source.read_text().replace("nan", word))
+    assert np.array_equal(next(open_cloud(source).records())["classification"], [2, value], equal_nan=True)
+    assert rewrite(source, tmp_path / "out.ply", [6, 0]).read_text().endswith(f" {word}\n")

@@ -1,5 +1,6 @@
 """The rows of an ASCII PLY file."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice, takewhile
@@ -12,6 +13,12 @@ from tilelabel.formats.cloud import chunk_spans, cut_short, overfull
 from tilelabel.formats.ply_header import Element, PlyHeader
 
 MAX_ROW_BYTES = 1 << 20
+_WINDOWS_NUMBER = re.compile(r"(1\.#INF)0*|1\.#(?:[QS]NAN|IND)0*|nan\(\w*\)", re.IGNORECASE)
+
+
+def respelled(text: str) -> str:
+    """With NaN and infinity as Python reads them. Programs for Windows write `-nan(ind)`, `1.#QNAN` or `1.#INF`."""
+    return _WINDOWS_NUMBER.sub(lambda found: "inf" if found[1] else "nan", text)
 
 
 class TextRows:
@@ -68,7 +75,11 @@ class TextRows:
     def _parse(self, lines: list[str]) -> np.ndarray:
         if self._vertices.has_lists:
             lines = [" ".join(words[at] for at in self.scalar_columns(words)) for words in map(str.split, lines)]
-        return np.loadtxt(lines, self.dtype, ndmin=1, comments=None)
+        parse = partial(np.loadtxt, dtype=self.dtype, ndmin=1, comments=None)
+        try:
+            return parse(lines)
+        except ValueError:
+            return parse(list(map(respelled, lines)))
 
     def _bad_row(self, lines: list[str], first: int) -> BadFileError:
         """Halve the rows until the first that does not parse is left."""

@@ -11,7 +11,7 @@ from tilelabel.formats.cloud import PERCENT, Advance, Verdicts, chunk_spans, cop
 from tilelabel.formats.confidence import free_name
 from tilelabel.formats.ply_binary import BinaryRows
 from tilelabel.formats.ply_reader import PlyCloud
-from tilelabel.formats.ply_text import TextRows
+from tilelabel.formats.ply_text import TextRows, respelled
 
 # Any other value in the class property reads as 0, and stays as it is while its point keeps that class.
 _CODES = frozenset(range(1, 256))
@@ -83,7 +83,7 @@ def _relabel_text(cloud: PlyCloud, rows: TextRows, out: BinaryIO, verdicts: Verd
                 columns = rows.scalar_columns(row.split())
                 parts = _row_parts(None if column is None else columns[column], columns[-1])
             _, before, old, after, rest, _ = parts.split(row, 1)
-            new = old if old and not code and float(old) not in _CODES else code
+            new = old if old and not code and float(respelled(old)) not in _CODES else code
             out.write(f"{before}{separator}{new}{after}{ending}{rest}".encode("latin-1"))
         advance(span.stop - span.start)
     out.writelines(row.encode("latin-1") for row in lines)
