@@ -212,3 +212,16 @@ def test_numbers_as_windows_spells_them(tmp_path, word, value):
     source.write_text(source.read_text().replace("nan", word))
     assert np.array_equal(next(open_cloud(source).records())["classification"], [2, value], equal_nan=True)
     assert rewrite(source, tmp_path / "out.ply", [6, 0]).read_text().endswith(f" {word}\n")
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_names_with_spaces_or_given_twice(tmp_path, encoding):
+    columns = {name: np.array([n, 9], "f4") for n, name in enumerate(["scalar_Scan Angle", "echo", "second"])}
+    source = write_ply(tmp_path / "in.ply", xyz_columns(XYZ) | columns, encoding)
+    source.write_bytes(source.read_bytes().replace(b"second", b"echo"))
+    las = laspy.read(rewrite(source, tmp_path / "out.las", [2, 6]))
+    assert [las[name][0] for name in ("scalar_Scan_Angle", "echo", "echo_2")] == [0, 1, 2]
+    assert (
+        b"Scan Angle\nproperty float echo\nproperty float echo\n"
+        in rewrite(source, tmp_path / "out.ply", [2, 6]).read_bytes()
+    )

@@ -1,6 +1,7 @@
 """The header of a PLY file."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -74,6 +75,7 @@ def parse_header(start: bytes) -> PlyHeader:
         raise ValueError(f"no end_header line within its first {MAX_HEADER_BYTES >> 20} MiB: it may be cut short")
     raw, encoding, offset = start[: end.end()], "", 0
     elements: list[Element] = []
+    seen: Counter[tuple[int, str]] = Counter()  # property names, by element
     for number, line in enumerate(raw.splitlines(keepends=True), 1):
         offset += len(line)
         words = line.decode("utf-8-sig", "replace").replace("\0", " ").split()
@@ -82,8 +84,12 @@ def parse_header(start: bytes) -> PlyHeader:
                 encoding = kind
             case ["element", name, count] if count.isdecimal() and len(count) < 19 and encoding:
                 elements.append(Element(name, int(count), offset))
-            case ["property", *types, _] if elements and (dtypes := _dtypes(types, _BYTE_ORDERS[encoding])):
-                elements[-1].properties.append(Property(words[-1], dtypes[-1], dtypes[0] if dtypes[1:] else None))
+            case ["property", *rest] if elements and (dtypes := _dtypes(rest, _BYTE_ORDERS[encoding])):
+                name = "_".join(words[2 * len(dtypes) :])
+                seen[len(elements), name] += 1
+                if (times := seen[len(elements), name]) > 1:
+                    name = f"{name}_{times}"
+                elements[-1].properties.append(Property(name, dtypes[-1], dtypes[0] if dtypes[1:] else None))
                 if not dtypes[1:]:
                     elements[-1].declared_until = offset
             case ["format" | "element" | "property", *_]:
@@ -94,8 +100,8 @@ def parse_header(start: bytes) -> PlyHeader:
 
 
 def _dtypes(words: list[str], byte_order: str) -> list[np.dtype]:
-    """The one type of a scalar, the two of a list, or none if the words are neither."""
-    names = words[1:] if len(words) == 3 and words[0] == "list" else words if len(words) == 1 else []
+    """The one type of a scalar, the two of a list, or none if the words are neither. A name must follow."""
+    names = words[1:3] if len(words) > 3 and words[0] == "list" else words[:1] if len(words) > 1 else []
     if not all(name in _TYPES for name in names) or (names[1:] and _TYPES[names[0]].startswith("float")):
         return []
     return [np.dtype(_TYPES[name]).newbyteorder(byte_order) for name in names]  # type: ignore[arg-type]
