@@ -225,3 +225,10 @@ def test_names_with_spaces_or_given_twice(tmp_path, encoding):
         b"Scan Angle\nproperty float echo\nproperty float echo\n"
         in rewrite(source, tmp_path / "out.ply", [2, 6]).read_bytes()
     )
+
+
+@pytest.mark.parametrize("name", ["header", "points", "scales", "offsets", "array"])
+def test_a_name_that_laspy_uses_itself_is_changed_in_las(tmp_path, name):
+    source = write_ply(tmp_path / "in.ply", xyz_columns(XYZ) | {name: np.array([5, 6], "u1")})
+    las = laspy.read(rewrite(source, tmp_path / "out.las", [2, 6]))
+    assert list(las[f"ply0_{name}"]) == [5, 6]

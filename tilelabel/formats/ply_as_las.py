@@ -98,6 +98,9 @@ class PlyAsLas:
             *point_format.dtype().names,
             *_COLOURS,
             *dir(laspy.ScaleAwarePointRecord),
+            *vars(laspy.ScaleAwarePointRecord.zeros(0, header=self._header)),
+            "header",  # these two are LasData's
+            "points",
         ]
         taken = {name.lower() for name in [*reserved, *OLD_LASPY_NAMES]}
         sources = {}
