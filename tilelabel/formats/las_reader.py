@@ -95,7 +95,7 @@ class LasCloud:
         """Whether the bytes after the counted points are a further point, and not padding or a vendor's trailer."""
         size = self.dtype.itemsize
         records, rest = divmod(self.tail_start - at, size)
-        stream.seek(at - size if self.point_count else at + size * (records > 1))
+        stream.seek(at - size if self.point_count else at + size * bool(rest and records > 1))
         neighbour = np.frombuffer(stream.read(12), "<i4").astype(float)
         stream.seek(at)
         xyz = np.frombuffer(stream.read(12), "<i4")

@@ -118,7 +118,7 @@ class Stream:
             raise
         except BaseException:  # a lazrs panic is not an Exception
             return None
-        if not 0 < sum(length for _, length in entries) <= table - first:
+        if not bool(self._point_count) <= sum(length for _, length in entries) <= table - first:
             return None
         # The table does not state its length, but writing it again shows it.
         lazrs.write_chunk_table(again := io.BytesIO(), entries, plain)
@@ -141,7 +141,9 @@ class Stream:
                 raise ValueError("the layers of a compressed chunk do not fill it")
             self.chunks.append((listed if self.has_variable_chunks else points, length))
         counts = [points for points, _ in self.chunks]
-        if not self.has_variable_chunks and (set(counts[:-1]) - {self._chunk_size} or max(counts) > self._chunk_size):
+        if not self.has_variable_chunks and (
+            set(counts[:-1]) - {self._chunk_size} or max(counts, default=0) > self._chunk_size
+        ):
             raise ValueError("its compressed chunks are not of the size that it states")
 
     def _hides_points(self, file: BinaryIO) -> bool:
