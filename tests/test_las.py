@@ -216,3 +216,12 @@ def test_ply_output_splits_64_bit_integers(tmp_path):
     (records,) = open_cloud(rewrite(tmp_path / "in.las", tmp_path / "out.ply", np.ones(300))).records()
     joined = records["wavepacket_offset_high"].astype(np.uint64) << 32 | records["wavepacket_offset_low"]
     assert np.array_equal(joined, las.wavepacket_offset)
+
+
+def test_ply_output_has_a_long_run_of_untyped_bytes(tmp_path):
+    las = make_las(np.eye(3))
+    las.add_extra_dim(laspy.ExtraBytesParams("raw", "20u1"))
+    las.raw = np.arange(60).reshape(3, 20)
+    las.write(tmp_path / "in.las")
+    (records,) = open_cloud(rewrite(tmp_path / "in.las", tmp_path / "out.ply", np.ones(3))).records()
+    assert records["raw_19"].tolist() == [19, 39, 59]

@@ -44,7 +44,9 @@ class LasAsPly:
             if each.name.decode().lower() in taken:
                 each.name = (b"extra%d_%b" % (index, each.name))[:32]
             taken.add(each.name.decode().lower())
-        for dimension in described.type_of_extra_dims():
+        for each, dimension in zip(described.extra_bytes_structs, described.type_of_extra_dims(), strict=True):
+            if not each.data_type:  # laspy reads the count of untyped bytes as flags too
+                dimension.scales = dimension.offsets = None
             if dimension.type.itemsize:
                 point_format.add_extra_dimension(dimension)
         if (undescribed := self._target.point_size - point_format.size) < 0:
