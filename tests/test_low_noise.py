@@ -46,3 +46,15 @@ def test_a_cliff_is_not_noise(bundle, density):
     xyz = field(density)
     xyz[:, 2] += 3 * xyz[:, 0] + 40 * (xyz[:, 1] > 5)
     assert len(found(bundle, xyz)) <= len(xyz) // 1000  # at its foot, where the scan ends
+
+
+@pytest.mark.parametrize("density", [10, 50])
+def test_a_sheet_of_noise_makes_no_floor_of_its_own(bundle, density):
+    noise = field(density * 0.015, -20)
+    assert found(bundle, np.vstack([noise, field(density)])) == list(range(len(noise)))
+
+
+def test_sparse_ground_under_a_closed_canopy_is_not_noise(bundle):
+    ground, canopy = field(0.2), field(15)
+    canopy[:, 2] = np.random.default_rng(1).triangular(4, 18, 22, len(canopy))
+    assert found(bundle, np.vstack([ground, canopy])) == []
