@@ -49,7 +49,7 @@ class AreaOfUse:
                 def to_degrees(position: np.ndarray) -> np.ndarray:
                     """Old grids count from Paris, Ferro or Oslo, and some in grads."""
                     angles = inverse.transform(*(position / crs.axis_info[0].unit_conversion_factor).tolist())
-                    start = [meridian.longitude * meridian.unit_conversion_factor, 0]
+                    start = [meridian.longitude * float(meridian.unit_conversion_factor), 0]
                     return np.degrees(np.multiply(angles, base.axis_info[0].unit_conversion_factor) + start)
 
                 return area, to_degrees
