@@ -152,3 +152,16 @@ def test_units_survive_a_passage_through_ply(tmp_path, record):
 def test_a_grid_in_grads_or_from_another_meridian_holds_its_own_points(tmp_path, code, point):
     cloud = open_cloud(write_las(tmp_path / "in.las", [point], vlrs=[geokeys({3072: code})]))
     assert (resolve_frame(cloud, None, None).horizontal.metres, cloud.warnings) == (1, set())
+
+
+@pytest.mark.parametrize(
+    ("keys", "crs", "expected"),
+    [
+        ({}, "+proj=utm +zone=10 +datum=WGS84 +units=us-ft", (US_FOOT, US_FOOT)),
+        ({3076: 9001}, "+proj=utm +zone=10 +datum=WGS84 +vunits=ft", (1, FOOT)),
+        ({3076: 9002}, "+proj=utm +zone=10 +datum=WGS84", (FOOT, FOOT)),
+    ],
+)
+def test_wkt_in_a_citation_gives_the_units_that_the_keys_lack(tmp_path, keys, crs, expected):
+    citation = laspy.VLR("LASF_Projection", 34737, "", f"unknown|ESRI PE String = {pyproj.CRS(crs).to_wkt()}|".encode())
+    assert units_of(tmp_path, UTM_POINT, [geokeys({3072: 32767} | keys), citation]) == pytest.approx(expected)

@@ -10,7 +10,13 @@ import pyproj
 from api_schemas.report import Unit
 from tilelabel.errors import BadOptionError
 from tilelabel.formats import Cloud
-from tilelabel.formats.las_layout import GEOKEY_NUMBERS_RECORD, GEOKEY_RECORD, GLOBAL_ENCODING, WKT_RECORDS
+from tilelabel.formats.las_layout import (
+    GEOKEY_NUMBERS_RECORD,
+    GEOKEY_RECORD,
+    GEOKEY_TEXT_RECORD,
+    GLOBAL_ENCODING,
+    WKT_RECORDS,
+)
 from tilelabel.formats.las_reader import LasCloud
 
 _WKT_RULES_BIT = 0x10
@@ -20,6 +26,8 @@ _LINEAR_UNIT_SIZE = 3077  # in metres, of a unit that has no code
 _GEOGRAPHIC_MODEL, _GEOCENTRIC_MODEL = 2, 3
 # libLAS and others nest the vertical CRS within the projected one, where PROJ passes over it.
 _VERTICAL_WKT = re.compile(r'VERT_?CS\s*\[.*?UNIT\s*\[\s*"([^"]{0,80})"\s*,\s*(\d\.?\d*)\s*[,\]]', re.DOTALL | re.I)
+# GDAL and ArcGIS put a CRS that the keys cannot express into a citation.
+_CITED_WKT = re.compile(rb"ESRI PE String = ([^|\0]+)")
 _LONGEST_WKT = 20_000
 
 
@@ -121,4 +129,10 @@ def _read_geokeys(cloud: Cloud) -> Declarations:
             declared.add_definition(f"EPSG:{keys[key]}", f"EPSG:{keys[key]} in GeoTIFF key {key}")
     if keys.get(_MODEL_TYPE) == _GEOGRAPHIC_MODEL:
         declared.horizontal.append(Unit(name="degree", metres=None, source=f"GeoTIFF key {_MODEL_TYPE}"))
+    if cited := _CITED_WKT.search((cloud.payload(GEOKEY_TEXT_RECORD) or b"")[:_LONGEST_WKT]):
+        fallback = Declarations()
+        fallback.add_definition(cited[1].decode(errors="replace"), "WKT in a GeoTIFF citation")
+        declared.horizontal = declared.horizontal or fallback.horizontal
+        declared.vertical = declared.vertical or fallback.vertical
+        declared.projection = declared.projection or fallback.projection
     return declared
