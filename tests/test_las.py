@@ -136,11 +136,12 @@ def test_a_sound_laz_is_never_taken_to_hide_points(tmp_path, point_format, count
 
 
 @pytest.mark.parametrize("trailer", [bytes(100), b"written by a vendor" * 9])
-def test_bytes_after_the_points_are_kept(tmp_path, trailer):
-    source = write_las(tmp_path / "in.las", [[1, 2, 3], [4, 5, 6]])
+@pytest.mark.parametrize(("count", "scale"), [(2, 0.001), (2, 1e-7), (0, 0.001)])
+def test_bytes_after_the_points_are_kept(tmp_path, trailer, count, scale):
+    source = write_las(tmp_path / "in.las", np.eye(3)[:count], scale=scale)
     source.write_bytes(source.read_bytes() + trailer)
     for names in (["out.las"], ["once.laz", "twice.laz", "back.las"]):
-        result = reduce(lambda path, name: rewrite(path, tmp_path / name, [0, 0]), names, source)
+        result = reduce(lambda path, name: rewrite(path, tmp_path / name, [0] * count), names, source)
         assert result.read_bytes() == source.read_bytes()
 
 
@@ -215,3 +216,12 @@ def test_ply_output_splits_64_bit_integers(tmp_path):
     (records,) = open_cloud(rewrite(tmp_path / "in.las", tmp_path / "out.ply", np.ones(300))).records()
     joined = records["wavepacket_offset_high"].astype(np.uint64) << 32 | records["wavepacket_offset_low"]
     assert np.array_equal(joined, las.wavepacket_offset)
+
+
+def test_ply_output_has_a_long_run_of_untyped_bytes(tmp_path):
+    las = make_las(np.eye(3))
+    las.add_extra_dim(laspy.ExtraBytesParams("raw", "20u1"))
+    las.raw = np.arange(60).reshape(3, 20)
+    las.write(tmp_path / "in.las")
+    (records,) = open_cloud(rewrite(tmp_path / "in.las", tmp_path / "out.ply", np.ones(3))).records()
+    assert records["raw_19"].tolist() == [19, 39, 59]

@@ -202,3 +202,33 @@ def test_binary_rows_past_the_count_are_refused(tmp_path):
     source.write_bytes(source.read_bytes().replace(b"vertex 2", b"vertex 1"))
     with pytest.raises(BadFileError, match="holds more than"):
         classes_of(source)
+
+
+@pytest.mark.parametrize(
+    ("word", "value"), [("-nan(ind)", np.nan), ("1.#QNAN0", np.nan), ("-1.#IND", np.nan), ("-1.#INF00", -np.inf)]
+)
+def test_numbers_as_windows_spells_them(tmp_path, word, value):
+    source = write_ply(tmp_path / "in.ply", xyz_columns(XYZ) | {"classification": np.array([2, np.nan])}, "ascii")
+    source.write_text(source.read_text().replace("nan", word))
+    assert np.array_equal(next(open_cloud(source).records())["classification"], [2, value], equal_nan=True)
+    assert rewrite(source, tmp_path / "out.ply", [6, 0]).read_text().endswith(f" {word}\n")
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_names_with_spaces_or_given_twice(tmp_path, encoding):
+    columns = {name: np.array([n, 9], "f4") for n, name in enumerate(["scalar_Scan Angle", "echo", "second"])}
+    source = write_ply(tmp_path / "in.ply", xyz_columns(XYZ) | columns, encoding)
+    source.write_bytes(source.read_bytes().replace(b"second", b"echo"))
+    las = laspy.read(rewrite(source, tmp_path / "out.las", [2, 6]))
+    assert [las[name][0] for name in ("scalar_Scan_Angle", "echo", "echo_2")] == [0, 1, 2]
+    assert (
+        b"Scan Angle\nproperty float echo\nproperty float echo\n"
+        in rewrite(source, tmp_path / "out.ply", [2, 6]).read_bytes()
+    )
+
+
+@pytest.mark.parametrize("name", ["header", "points", "scales", "offsets", "array"])
+def test_a_name_that_laspy_uses_itself_is_changed_in_las(tmp_path, name):
+    source = write_ply(tmp_path / "in.ply", xyz_columns(XYZ) | {name: np.array([5, 6], "u1")})
+    las = laspy.read(rewrite(source, tmp_path / "out.las", [2, 6]))
+    assert list(las[f"ply0_{name}"]) == [5, 6]

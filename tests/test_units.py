@@ -124,7 +124,9 @@ def test_coordinates_that_fit_the_crs_only_in_another_unit_are_refused(tmp_path,
     assert "far outside the area" in cloud.warnings.pop()
 
 
-@pytest.mark.parametrize(("declared", "width", "expected"), [(32632, 0.002, None), (4326, 60, 1)])
+@pytest.mark.parametrize(
+    ("declared", "width", "expected"), [(32632, 0.002, None), (27700, 0.002, None), (3857, 0.002, None), (4326, 60, 1)]
+)
 def test_the_coordinates_overrule_a_crs_of_the_wrong_kind(tmp_path, declared, width, expected):
     xyz = np.random.default_rng(0).uniform(0, [width, width, 20], (100, 3)) + np.array([9, 15, 0])
     cloud = open_cloud(write_las(tmp_path / "in.las", xyz, scale=1e-7, vlrs=[wkt(declared)]))
@@ -142,3 +144,24 @@ def test_units_survive_a_passage_through_ply(tmp_path, record):
     for path in (ply, rewrite(ply, tmp_path / "back.las", [2])):
         frame = resolve_frame(open_cloud(path), None, None)
         assert (frame.horizontal.metres, frame.vertical.metres) == pytest.approx((US_FOOT, 1))
+
+
+@pytest.mark.parametrize(
+    ("code", "point"), [(27572, [600_000, 2_430_000, 0]), (31281, [80_000, 5_236_000, 0]), (27393, [0, 212_000, 0])]
+)
+def test_a_grid_in_grads_or_from_another_meridian_holds_its_own_points(tmp_path, code, point):
+    cloud = open_cloud(write_las(tmp_path / "in.las", [point], vlrs=[geokeys({3072: code})]))
+    assert (resolve_frame(cloud, None, None).horizontal.metres, cloud.warnings) == (1, set())
+
+
+@pytest.mark.parametrize(
+    ("keys", "crs", "expected"),
+    [
+        ({}, "+proj=utm +zone=10 +datum=WGS84 +units=us-ft", (US_FOOT, US_FOOT)),
+        ({3076: 9001}, "+proj=utm +zone=10 +datum=WGS84 +vunits=ft", (1, FOOT)),
+        ({3076: 9002}, "+proj=utm +zone=10 +datum=WGS84", (FOOT, FOOT)),
+    ],
+)
+def test_wkt_in_a_citation_gives_the_units_that_the_keys_lack(tmp_path, keys, crs, expected):
+    citation = laspy.VLR("LASF_Projection", 34737, "", f"unknown|ESRI PE String = {pyproj.CRS(crs).to_wkt()}|".encode())
+    assert units_of(tmp_path, UTM_POINT, [geokeys({3072: 32767} | keys), citation]) == pytest.approx(expected)
