@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveFloat, Pos
 from api_schemas.options import Attribute
 
 ATTRIBUTE_FIELDS: dict[Attribute, tuple[str, ...]] = {"colour": ("red", "green", "blue"), "intensity": ("intensity",)}
-HIGHEST_SOURCE_CODE = 65535
+HIGHEST_SOURCE_CODE = 65534
+NO_LABEL = HIGHEST_SOURCE_CODE + 1  # stands for a label that is missing or is no code; 0 may be a class
 
 
 class Preprocessing(BaseModel):

@@ -73,7 +73,7 @@ def test_a_file_without_classes_gets_1_where_nothing_is_written(survey, tmp_path
 def test_the_options_apply_to_a_models_own_classes():
     rules = ClassRules(OWN_CLASSES, LabelOptions(map_classes="64:20", keep_classes="3"))
     assert (rules.highest_code, rules.kept, rules.undecided, rules.names[20]) == (20, [3, 12, 18], 0, "lamp")
-    assert reference_table(rules)[[1004, 64, 20, 1200, 5]].tolist() == [20, 20, 20, 1, 0]
+    assert reference_table(rules)[[1004, 64, 20, 1200, 5]].tolist() == [20, 0, 20, 1, 0]
     assert ClassRules(OWN_CLASSES, LabelOptions(only_classes="7")).highest_code == 7
 
 

@@ -6,6 +6,8 @@ import pytest
 from matplotlib.image import imread
 
 import tilelabel
+from api_schemas.model_card import NO_LABEL
+from api_schemas.options import LabelOptions
 from model_export.presets import PRESETS
 from model_export.simulation import simulate
 from model_export.training.class_map import ClassMap, read_class_map
@@ -15,8 +17,10 @@ from tests.clouds import classes_of, make_las, write_las, write_ply, xyz_columns
 from tests.corpora import TINY
 from tests.servers import run_cli, serving
 from tilelabel.attributes import as_channels
+from tilelabel.class_rules import ClassRules
 from tilelabel.errors import BadFileError, BadOptionError
 from tilelabel.formats import open_cloud
+from tilelabel.metrics import reference_table
 
 LAWN = np.random.default_rng(0).uniform(0, (60, 40, 0.2), (6000, 3))
 TWO = {"lawn": [2], "path": [11]}
@@ -227,3 +231,28 @@ def test_which_files_are_trained_on(tmp_path, names, data, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     assert tuple("".join(path.stem for path in paths) for paths in split_clouds(tmp_path / data, None)) == expected
+
+
+@pytest.mark.parametrize("field", ["label", "classification"])
+def test_a_plys_missing_and_invalid_labels_are_not_class_0(tmp_path, field):
+    classes, codes = {"ground": [0], "tree": [1200]}, np.array([0, 1200, -1, 0.5])[np.arange(6000) % 4]
+    for name in ("a.ply", "b.ply"):
+        write_ply(tmp_path / name, xyz_columns(LAWN) | {field: codes})
+    _, corpus, (warning,) = planned(tmp_path, classes, validation=tmp_path / "b.ply")
+    assert corpus.class_points() == [1500, 1500]
+    assert warning.endswith("negative, fractional or too large (6,000 points)")
+    write_ply(tmp_path / "c.ply", xyz_columns(LAWN))
+    with pytest.raises(BadFileError, match=r"c\.ply has no labels"):
+        planned(tmp_path, classes)
+
+
+def test_a_reference_counts_only_the_codes_of_the_class_map():
+    classes = ClassMap.model_validate({"ground": [0, 2], "other": {"codes": [9], "write": 1}, "ignore": [1]}).classes()
+    assert reference_table(ClassRules(classes, LabelOptions()))[[0, 1, 2, 9, 10, NO_LABEL]].tolist() == [
+        2,
+        0,
+        2,
+        1,
+        0,
+        0,
+    ]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 import numpy as np
 
 from api_schemas.metrics import ClassScore, ConfusionMatrix, Evaluation
-from api_schemas.model_card import HIGHEST_SOURCE_CODE, ModelClass
+from api_schemas.model_card import NO_LABEL, ModelClass
 from api_schemas.options import Attribute
 from tilelabel import asprs
 from tilelabel.asprs import class_names
@@ -22,9 +22,9 @@ def reference_table(rules: ClassRules) -> np.ndarray:
 
     A reference may use the codes that the model was trained from, or those that the user maps its classes to.
     """
-    table, classes = np.zeros(HIGHEST_SOURCE_CODE + 1, np.uint8), rules.classes
-    own = [entry.code for entry in classes] if any(entry.source_codes for entry in classes) else list(range(256))
-    table[own] = rules.output_code[own]
+    table, classes = np.zeros(NO_LABEL + 1, np.uint8), rules.classes
+    if not any(entry.source_codes for entry in classes):
+        table[:256] = rules.output_code
     table[rules.targets] = rules.targets
     for entry in classes:
         table[entry.source_codes] = rules.output_code[entry.source_codes if entry.by_height else entry.code]
@@ -39,7 +39,7 @@ class Confusion:
     ) -> None:
         self._counts = np.zeros(256 * 256, np.int64)
         self._names = list(rules.names) if rules else class_names(classes)
-        self._scored_as = np.pad(np.arange(256), (0, HIGHEST_SOURCE_CODE - 255))
+        self._scored_as = np.pad(np.arange(256), (0, NO_LABEL - 255))
         if merge_vegetation and (not classes or any(entry.by_height for entry in classes)):
             vegetation = np.array(asprs.SPLIT_BY_HEIGHT[asprs.HIGH_VEGETATION])
             *lower, high = rules.output_code[vegetation] if rules else vegetation
@@ -92,7 +92,7 @@ def with_reference(
 ) -> Iterator[tuple[Chunk, np.ndarray]]:
     """Each chunk with its reference classes: its own, or those of a second file of the same points."""
     if reference is None:
-        yield from ((chunk, chunk.classes) for chunk in cloud.chunks(attributes))
+        yield from ((chunk, chunk.labels) for chunk in cloud.chunks(attributes))
         return
     check_point_counts(cloud, reference)
     for number, (chunk, other) in enumerate(zip(cloud.chunks(attributes), reference.chunks(), strict=True)):
@@ -103,7 +103,7 @@ def with_reference(
                 f"the reference {reference.name} must hold the points of {cloud.name} in the same order, "
                 f"but point {number * CHUNK_POINTS + same.argmin() + 1:,} lies elsewhere"
             )
-        yield chunk, other.classes
+        yield chunk, other.labels
 
 
 def compare(

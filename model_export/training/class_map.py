@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, RootModel, ValidationError, model_validator
 
-from api_schemas.model_card import HIGHEST_SOURCE_CODE, ModelClass
+from api_schemas.model_card import HIGHEST_SOURCE_CODE, NO_LABEL, ModelClass
 from api_schemas.problem import describe_invalid
 from model_export.training.tiles import CLASSES
 from tilelabel import asprs
@@ -106,7 +106,7 @@ def read_class_map(path: Path) -> ClassMap:
 
 def allowed_by_code(classes: list[ModelClass]) -> np.ndarray:
     """For each code, the bit of its class, or 0."""
-    allowed = np.zeros(HIGHEST_SOURCE_CODE + 1, np.min_scalar_type(1 << len(classes) - 1))
+    allowed = np.zeros(NO_LABEL + 1, np.min_scalar_type(1 << len(classes) - 1))
     for index, entry in enumerate(classes):
         allowed[entry.source_codes] = 1 << index
     return allowed

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from api_schemas.model_card import HIGHEST_SOURCE_CODE, Credit, Preprocessing
+from api_schemas.model_card import NO_LABEL, Credit, Preprocessing
 from api_schemas.problem import describe_invalid
 from model_export.training.corpus import Corpus
 from model_export.training.scans import Scan, read_chunks
@@ -66,7 +66,7 @@ def _read_manifest(path: Path) -> Manifest:
 
 
 def _load(folder: Path, entry: CorpusFile, scheme: dict[int, list[str]], settings: Preprocessing) -> Tile:
-    allowed = np.zeros(HIGHEST_SOURCE_CODE + 1, np.uint16)
+    allowed = np.zeros(NO_LABEL + 1, np.uint16)
     for code, names in scheme.items():
         allowed[code] = sum(CLASS_BIT[name] for name in set(names))
     return Tile(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from api_schemas.model_card import HIGHEST_SOURCE_CODE, ModelClass, Preprocessing
+from api_schemas.model_card import NO_LABEL, ModelClass, Preprocessing
 from model_export.training.class_map import IGNORED, ClassMap, allowed_by_code
 from model_export.training.corpus import Corpus
 from model_export.training.scans import Scan
@@ -99,13 +99,13 @@ def _check_codes(
     warn: Callable[[str], None],
 ) -> None:
     known = [code for entry in classes for code in entry.source_codes]
-    totals = np.zeros(HIGHEST_SOURCE_CODE + 1, np.int64)
+    totals = np.zeros(NO_LABEL + 1, np.int64)
     for number, scan in enumerate(training + validation, 1):
         counts = np.bincount(scan.codes, minlength=len(totals))
         if not counts[known].any():
             warn(f"{scan.name} has no point of any class; its codes are {_listed(counts)}")
         totals += counts
-        counts[[0, *known, *(ignored or ())]] = 0
+        counts[[0, NO_LABEL, *known, *(ignored or ())]] = 0
         if ignored is not None and counts.any():
             raise BadFileError(f"{scan.name} has codes that the class map does not know: {_listed(counts)}")
         if number == len(training) and (empty := [entry for entry in classes if not totals[entry.source_codes].any()]):
@@ -123,4 +123,7 @@ def _check_codes(
 
 def _listed(counts: np.ndarray, most: int = 40) -> str:
     codes = np.flatnonzero(counts)
-    return ", ".join(f"{code} ({counts[code]:,} points)" for code in codes[:most]) + ", ..." * (len(codes) > most)
+    names = [str(code) if code != NO_LABEL else "negative, fractional or too large" for code in codes[:most]]
+    return ", ".join(
+        f"{name} ({counts[code]:,} points)" for name, code in zip(names, codes, strict=False)
+    ) + ", ..." * (len(codes) > most)

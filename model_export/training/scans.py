@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from api_schemas.model_card import Preprocessing
+from api_schemas.model_card import NO_LABEL, Preprocessing
 from api_schemas.options import Attribute, LengthUnit
 from model_export.training.tiles import Points
 from tilelabel.attributes import as_channels
@@ -46,7 +46,11 @@ class Scan:
         attributes = {key: np.hstack([part.attributes[key] for part in parts]) for key in parts[0].attributes}
         if blank := [key for key, values in attributes.items() if not values.any()]:
             raise BadFileError(f"{name} has no {blank[0]}: it is zero at every point")
-        returns, codes = np.concatenate([p.returns for p in parts]), np.concatenate([p.classes for p in parts])
+        returns, codes = np.concatenate([p.returns for p in parts]), np.concatenate([p.labels for p in parts])
+        if (codes == NO_LABEL).all():
+            raise BadFileError(
+                f"{name} has no labels: its points need whole codes in `classification`, `class` or `label`"
+            )
         return cls(name, xyz, returns, codes, attributes)
 
     def points(self, allowed: np.ndarray, settings: Preprocessing) -> Points:
@@ -78,4 +82,6 @@ def _usable(chunk: Chunk, spacing: float | None) -> np.ndarray:
 
 def _subset(chunk: Chunk, rows: np.ndarray) -> Chunk:
     attributes = {name: values[:, rows] for name, values in chunk.attributes.items()}
-    return Chunk(chunk.xyz[:, rows], chunk.returns[rows], chunk.classes[rows], chunk.withheld[rows], attributes)
+    columns = (chunk.returns, chunk.classes, chunk.labels, chunk.withheld)
+    returns, classes, labels, withheld = (values[rows] for values in columns)
+    return Chunk(chunk.xyz[:, rows], returns, classes, labels, withheld, attributes)

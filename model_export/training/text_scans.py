@@ -53,5 +53,10 @@ def _chunk(
 ) -> Chunk:
     attributes = {name: rows[:, columns[name]].T.astype(np.int32) for name in wanted}
     return Chunk(
-        rows[:, :3].T, np.zeros(len(rows), np.uint8), codes.astype(np.uint16), np.zeros(len(rows), bool), attributes
+        rows[:, :3].T,
+        np.zeros(len(rows), np.uint8),
+        codes.astype(np.uint8),
+        codes.astype(np.uint16),
+        np.zeros(len(rows), bool),
+        attributes,
     )

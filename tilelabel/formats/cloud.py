@@ -24,7 +24,8 @@ class Chunk:
 
     xyz: np.ndarray  # (3, N) float64, in the file's units
     returns: np.ndarray  # uint8: return number | number of returns << 4
-    classes: np.ndarray  # uint8, or uint16 from a PLY, whose labels need not be ASPRS codes
+    classes: np.ndarray  # uint8
+    labels: np.ndarray  # the same as a reference to score or train by; in a PLY, uint16 codes or NO_LABEL
     withheld: np.ndarray  # bool
     attributes: dict[Attribute, np.ndarray]  # those asked for: (fields, N), as the file has them
 

@@ -175,7 +175,7 @@ class LasCloud:
                     "points lie outside the header's bounds: the bounds are wrong, or the file is damaged"
                 )
             values = {name: np.array([records[field] for field in ATTRIBUTE_FIELDS[name]]) for name in attributes}
-            yield Chunk(xyz, returns, classes, withheld != 0, values)
+            yield Chunk(xyz, returns, classes, classes, withheld != 0, values)
 
     def relabelled(self, labels: np.ndarray) -> Iterator[np.ndarray]:
         """The whole records, with `labels` in their class bits."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from api_schemas.model_card import ATTRIBUTE_FIELDS, HIGHEST_SOURCE_CODE
+from api_schemas.model_card import ATTRIBUTE_FIELDS, HIGHEST_SOURCE_CODE, NO_LABEL
 from api_schemas.options import Attribute, FileFormat
 from tilelabel.errors import BadFileError
 from tilelabel.formats import ply_crs
@@ -111,9 +111,10 @@ class PlyCloud:
                     "the file's 32-bit coordinates are too large to hold centimetres: save it with doubles"
                 )
             returns = self.codes(records, "return_number", 15) | self.codes(records, "number_of_returns", 15) << 4
-            classes = self.codes(records, "classification", 255 if self.has_class_field else HIGHEST_SOURCE_CODE)
+            classes = self.codes(records, "classification", 255)
+            labels = self.codes(records, "classification", HIGHEST_SOURCE_CODE, NO_LABEL)
             values = {name: self._declared(records, ATTRIBUTE_FIELDS[name]) for name in attributes}
-            yield Chunk(xyz, returns, classes, self.codes(records, "withheld", 1) != 0, values)
+            yield Chunk(xyz, returns, classes, labels, self.codes(records, "withheld", 1) != 0, values)
 
     @np.errstate(all="ignore")
     def _declared(self, records: np.ndarray, roles: tuple[str, ...]) -> np.ndarray:
@@ -124,9 +125,9 @@ class PlyCloud:
             values = np.nan_to_num(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
         return values.astype(dtype)
 
-    def codes(self, records: np.ndarray, role: str, highest: int) -> np.ndarray:
-        """A property as unsigned integers, with 0 where it is absent or not a valid code."""
+    def codes(self, records: np.ndarray, role: str, highest: int, blank: int = 0) -> np.ndarray:
+        """A property as unsigned integers, with `blank` where it is absent or not a valid code."""
         if role not in self.fields:
-            return np.zeros(len(records), np.uint8)
+            return np.full(len(records), blank, np.min_scalar_type(highest))
         values = records[self.fields[role]]
-        return np.where(whole_numbers(values, highest), values, 0).astype(np.min_scalar_type(highest))
+        return np.where(whole_numbers(values, highest), values, np.uint16(blank)).astype(np.min_scalar_type(highest))
