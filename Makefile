@@ -35,5 +35,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(PIP_INSTALL) '.[$(RUNTIME),train,dev]'
+	$(PIP_INSTALL) '.[$(RUNTIME),production,train,dev]'
 	touch $@

@@ -9,6 +9,7 @@ from api_schemas.options import AnyCase, FileFormat, LabelOptions
 from api_schemas.report import Stage
 
 Status = Literal["accepted", "running", "successful", "failed", "dismissed"]
+Delivery = Literal["pending", "delivered", "failed"]
 
 
 class JobOptions(LabelOptions):
@@ -17,6 +18,9 @@ class JobOptions(LabelOptions):
     output_format: Annotated[FileFormat | None, AnyCase] = Field(
         None, description="By default `laz` for a LAZ upload, and `las` for any other."
     )
+
+    def format_for(self, input_format: FileFormat) -> FileFormat:
+        return self.output_format or ("laz" if input_format == "laz" else "las")
 
 
 class Link(BaseModel):
@@ -35,6 +39,8 @@ class Job(BaseModel):
     options: JobOptions
     warnings: list[str]
     error: str | None = Field(description="Why the job failed.")
+    attempts: int = Field(description="How often a worker has started it, not counting orderly hand-backs.")
+    webhook: Delivery | None = Field(description="Null if none was asked for.")
     created: datetime
     started: datetime | None
     finished: datetime | None

@@ -1,1 +1,1 @@
-"""The job table and the file store, which the service and the worker share."""
+"""The database and the file store, which the service and the worker share."""

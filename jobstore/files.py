@@ -1,31 +1,90 @@
-"""A folder for each job. No path holds any text of the user's."""
+"""Where jobs' files are kept, and the default: a folder. No name holds any text of the user's."""
 
+import os
 import shutil
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO, Protocol
 
-from api_schemas.options import FileFormat
-from jobstore.settings import Settings
+UPLOAD, REFERENCE, RESULT = "upload", "reference", "result"
+PIECE_BYTES = 1 << 20
 
 
-@dataclass(frozen=True)
-class JobFiles:
-    folder: Path
+class StorageError(Exception):
+    """The file store is down, full, or lacks a file. The message is for the log, as it may name paths and hosts."""
 
-    @classmethod
-    def of(cls, settings: Settings, job_id: str) -> "JobFiles":
-        return cls(settings.data_dir / "jobs" / job_id)
 
-    @property
-    def upload(self) -> Path:
-        return self.folder / "upload"
+class FileStore(Protocol):
+    def put(self, job_id: str, name: str, source: Path) -> None:
+        """Store a scratch file, whole and durably. It may be gone afterwards."""
 
-    @property
-    def reference(self) -> Path:
-        return self.folder / "reference"
+    def size(self, job_id: str, name: str) -> int: ...
 
-    def result(self, file_format: FileFormat) -> Path:
-        return self.folder / f"result.{file_format}"
+    def read(self, job_id: str, name: str, span: range | None = None) -> Iterator[bytes]:
+        """Opens the file at once, and gives its bytes as they are asked for."""
 
-    def remove(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+    def local_path(self, job_id: str, name: str) -> Path | None:
+        """Where the file can be read without a copy, if anywhere."""
+
+    def remove(self, job_id: str) -> None: ...
+
+    def check(self) -> None:
+        """Raise StorageError unless the store answers."""
+
+
+class FolderStore:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def put(self, job_id: str, name: str, source: Path) -> None:
+        folder = self._root / job_id
+        with _as_storage_errors():
+            folder.mkdir(parents=True, exist_ok=True)
+            _sync(source)
+            source.replace(folder / name)
+            _sync(folder)
+            _sync(self._root)
+
+    def size(self, job_id: str, name: str) -> int:
+        with _as_storage_errors():
+            return (self._root / job_id / name).stat().st_size
+
+    def read(self, job_id: str, name: str, span: range | None = None) -> Iterator[bytes]:
+        with _as_storage_errors():
+            return _pieces((self._root / job_id / name).open("rb"), span or range(self.size(job_id, name)))
+
+    def local_path(self, job_id: str, name: str) -> Path:
+        with _as_storage_errors():
+            return (self._root / job_id / name).resolve(strict=True)
+
+    def remove(self, job_id: str) -> None:
+        shutil.rmtree(self._root / job_id, ignore_errors=True)
+
+    def check(self) -> None:
+        with _as_storage_errors():
+            self._root.mkdir(exist_ok=True)
+            self._root.touch()
+
+
+def _pieces(stream: BinaryIO, span: range) -> Iterator[bytes]:
+    with stream:
+        stream.seek(span.start)
+        while piece := stream.read(min(PIECE_BYTES, span.stop - stream.tell())):
+            yield piece
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _as_storage_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(str(error)) from error

@@ -1,151 +1,68 @@
-"""The job table: the one record of what is to do, who is doing it, and how it ended."""
+"""The job table, as the service uses it. Whatever takes an `owner` sees only that key's jobs."""
 
-import time
-from typing import Any
+from sqlalchemy import ColumnElement, delete, func, select
+from sqlalchemy.exc import IntegrityError
 
-from sqlalchemy import JSON, URL, ColumnElement, Double, String, and_, create_engine, delete, or_, select, update
-from sqlalchemy.exc import DatabaseError
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, sessionmaker
-from sqlalchemy.schema import CreateIndex, CreateTable
+from api_schemas.job import Status
+from jobstore.database import Sessions
+from jobstore.garbage import discard
+from jobstore.rows import GarbageRow, JobRow, Now, UploadRow
 
-from api_schemas.job import JobOptions, Status
-from api_schemas.options import FileFormat
-from api_schemas.report import Report, Stage
-from jobstore.settings import Settings
-from tilelabel.errors import BadFileError
-
-
-class _Base(DeclarativeBase):
-    pass
-
-
-class JobRow(_Base):
-    """Times are seconds since 1970."""
-
-    __tablename__ = "jobs"
-
-    number: Mapped[int] = mapped_column(primary_key=True)  # order of arrival
-    id: Mapped[str] = mapped_column(unique=True)
-    filename: Mapped[str]
-    reference_filename: Mapped[str | None]
-    options: Mapped[dict[str, Any]] = mapped_column(JSON)
-    output_format: Mapped[FileFormat] = mapped_column(String)
-    status: Mapped[Status] = mapped_column(String, default="accepted", index=True)
-    stage: Mapped[Stage | None] = mapped_column(String)
-    progress: Mapped[int] = mapped_column(default=0)
-    attempts: Mapped[int] = mapped_column(default=0)
-    lease_until: Mapped[float] = mapped_column(Double, default=0)
-    report: Mapped[dict[str, Any] | None] = mapped_column(JSON)
-    error: Mapped[str | None]
-    created: Mapped[float] = mapped_column(Double, default=time.time)
-    started: Mapped[float | None] = mapped_column(Double)
-    finished: Mapped[float | None] = mapped_column(Double)
+POINTS_PER_SECOND_YIELDED = 100_000  # so a job lets later, smaller ones pass for about ten times its own length
+MAX_YIELD_SECONDS = 3600
 
 
 class JobTable:
-    """A worker's updates count only while it holds the job's latest attempt."""
+    def __init__(self, sessions: Sessions) -> None:
+        self._sessions = sessions
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        url = URL.create("sqlite", database=str(settings.make_data_dir() / "jobs.sqlite"))
-        self._engine = create_engine(url, connect_args={"timeout": 30})
-        self._sessions = sessionmaker(self._engine, expire_on_commit=False)
+    def add(self, job: JobRow, from_upload: bool = False) -> bool:
+        """Queue a job and make its files its own. False if its idempotency key is taken, or its upload is gone."""
+        yields = MAX_YIELD_SECONDS if job.work is None else min(job.work / POINTS_PER_SECOND_YIELDED, MAX_YIELD_SECONDS)
+        job.rank = Now() + float(yields)
+        take_upload = delete(UploadRow).where(UploadRow.id == job.id).returning(UploadRow.id)
         try:
-            self._create_schema()
-        except DatabaseError as error:
-            raise BadFileError(f"the job table {url.database} cannot be used: {error.orig}") from error
+            with self._sessions.begin() as session:
+                if from_upload and session.scalar(take_upload) is None:
+                    return False
+                session.execute(delete(GarbageRow).where(GarbageRow.job_id == job.id))
+                session.add(job)
+        except IntegrityError:
+            return False
+        return True
 
-    def _create_schema(self) -> None:
-        """Unlike `create_all`, this is safe when the service and a worker start together."""
-        with self._engine.begin() as connection:
-            for table in _Base.metadata.sorted_tables:
-                connection.execute(CreateTable(table, if_not_exists=True))
-                for index in table.indexes:
-                    connection.execute(CreateIndex(index, if_not_exists=True))
+    def get(self, owner: str, job_id: str) -> JobRow | None:
+        return self._find(JobRow.owner == owner, JobRow.id == job_id)
 
-    def close(self) -> None:
-        self._engine.dispose()
+    def with_idempotency_key(self, owner: str, key: str | None) -> JobRow | None:
+        return self._find(JobRow.owner == owner, JobRow.idempotency_key == key) if key else None
 
-    def add(
-        self, job_id: str, filename: str, reference_filename: str | None, options: JobOptions, output_format: FileFormat
-    ) -> JobRow:
-        row = JobRow(
-            id=job_id,
-            filename=filename,
-            reference_filename=reference_filename,
-            options=options.model_dump(mode="json"),
-            output_format=output_format,
-        )
-        with self._sessions.begin() as session:
-            session.add(row)
-        return row
-
-    def get(self, job_id: str) -> JobRow | None:
-        with self._sessions() as session:
-            return session.scalar(select(JobRow).where(JobRow.id == job_id))
-
-    def newest(self, limit: int, before: int | None = None) -> list[JobRow]:
-        query = select(JobRow).order_by(JobRow.number.desc()).limit(limit)
+    def newest(self, owner: str, limit: int, before: int | None = None) -> list[JobRow]:
+        query = select(JobRow).where(JobRow.owner == owner).order_by(JobRow.number.desc()).limit(limit)
         with self._sessions() as session:
             return list(session.scalars(query if before is None else query.where(JobRow.number < before)))
 
-    def remove(self, job_id: str) -> JobRow | None:
+    def count_waiting(self, owner: str) -> int:
+        with self._sessions() as session:
+            return session.scalars(select(func.count()).where(JobRow.owner == owner, JobRow.status == "accepted")).one()
+
+    def census(self) -> dict[Status, tuple[int, float]]:
+        """For each status in use: how many jobs have it, and the age of the oldest in seconds."""
+        query = select(JobRow.status, func.count(), Now() - func.min(JobRow.created)).group_by(JobRow.status)
+        with self._sessions() as session:
+            return {status: (count, age) for status, count, age in session.execute(query)}
+
+    def remove(self, job: JobRow) -> None:
         """A worker that holds the job finds out at its next heartbeat."""
         with self._sessions.begin() as session:
-            return session.scalar(delete(JobRow).where(JobRow.id == job_id).returning(JobRow))
+            discard(session, JobRow, JobRow.id == job.id)
 
-    def has_work(self) -> bool:
+    def remove_finished(self, seconds_ago: float) -> list[JobRow]:
+        """A batch of the jobs that finished before then, unless their webhook is still to be delivered."""
+        expired = JobRow.finished < Now() - seconds_ago, JobRow.webhook.is_distinct_from("pending")
+        with self._sessions.begin() as session:
+            return discard(session, JobRow, JobRow.id.in_(select(JobRow.id).where(*expired).limit(1000)))
+
+    def _find(self, *conditions: ColumnElement[bool]) -> JobRow | None:
         with self._sessions() as session:
-            return session.scalar(select(JobRow.number).where(_claimable()).limit(1)) is not None
-
-    def claim(self) -> JobRow | None:
-        """Take the oldest job that is waiting, or whose worker has gone silent."""
-        attempts = self._settings.max_attempts
-        error = f"the worker died on this job in {attempts} attempts: the file may be damaged, or need more memory"
-        oldest = select(JobRow.number).where(_claimable()).order_by(JobRow.number).limit(1).scalar_subquery()
-        with self._sessions.begin() as session:
-            session.execute(
-                update(JobRow)
-                .where(_abandoned(), JobRow.attempts >= attempts)
-                .values(status="failed", error=error, stage=None, finished=time.time())
-            )
-            return session.scalar(
-                update(JobRow)
-                .where(JobRow.number == oldest, _claimable())
-                .values(status="running", stage="inspect", progress=0, attempts=JobRow.attempts + 1)
-                .values(started=time.time(), lease_until=self._lease_end())
-                .returning(JobRow)
-            )
-
-    def heartbeat(self, job: JobRow, stage: Stage, progress: int) -> bool:
-        """False if the job was removed, or taken over."""
-        return self._update_held(job, stage=stage, progress=progress, lease_until=self._lease_end())
-
-    def succeed(self, job: JobRow, report: Report) -> None:
-        self._finish(job, status="successful", progress=100, report=report.model_dump(mode="json"))
-
-    def fail(self, job: JobRow, error: str) -> None:
-        self._finish(job, status="failed", error=error)
-
-    def release(self, job: JobRow) -> None:
-        """Hand a job back unfinished, at no cost in attempts."""
-        self._update_held(job, status="accepted", stage=None, progress=0, started=None, attempts=job.attempts - 1)
-
-    def _finish(self, job: JobRow, **values: object) -> None:
-        self._update_held(job, stage=None, finished=time.time(), **values)
-
-    def _update_held(self, job: JobRow, **values: object) -> bool:
-        held = and_(JobRow.id == job.id, JobRow.status == "running", JobRow.attempts == job.attempts)
-        with self._sessions.begin() as session:
-            return session.scalar(update(JobRow).where(held).values(**values).returning(JobRow.number)) is not None
-
-    def _lease_end(self) -> float:
-        return time.time() + self._settings.lease_seconds
-
-
-def _abandoned() -> ColumnElement[bool]:
-    return and_(JobRow.status == "running", JobRow.lease_until < time.time())
-
-
-def _claimable() -> ColumnElement[bool]:
-    return or_(JobRow.status == "accepted", _abandoned())
+            return session.scalar(select(JobRow).where(*conditions))

@@ -1,53 +1,72 @@
 """The FastAPI application."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, nullcontext
+from contextlib import asynccontextmanager, nullcontext
 from importlib.metadata import version
 
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CollectorRegistry
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 
 from api_schemas.model_card import ModelCard
-from jobstore.settings import Settings
-from jobstore.table import JobTable
-from service.guard import LOOPBACK_NAMES, RequestGuard
+from jobstore.store import JobStore
+from service.admission import DOCS_FILES, Admission, Owner
+from service.chores import doing_chores
 from service.job_routes import job_routes
+from service.monitoring import RequestTimer, monitoring_routes
 from service.problems import answer_with_problems, documented
+from service.site_guard import SiteGuard
+from service.upload_routes import announce_tus, upload_routes
 from tilelabel.bundle import Bundle, bundle_folders
 from worker.broker import create_celery
 from worker.embedded import embedded_worker
 
+_ERRORS: dict[int | str, str] = {
+    "4XX": "The request cannot be served; `detail` says why.",
+    503: "The database or the file store is down. Try again after `Retry-After`.",
+    507: "The disk is full. Try again after `Retry-After`.",
+}
 
-def create_app(settings: Settings, *, with_worker: bool, host_names: frozenset[str] | None = LOOPBACK_NAMES) -> FastAPI:
-    """`host_names` are those that requests may address; None allows any."""
-    table, celery = JobTable(settings), create_celery(settings)
+
+def create_app(store: JobStore, *, with_worker: bool, listening_on: str = "127.0.0.1") -> FastAPI:
+    settings, celery, registry = store.settings, create_celery(store.settings), CollectorRegistry()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with closing(table), celery, embedded_worker(settings) if with_worker else nullcontext():
+        with celery, doing_chores(store), embedded_worker(settings) if with_worker else nullcontext():
             yield
 
-    app = FastAPI(
+    app = FastAPIOffline(
         title="tilelabel",
         summary="Upload a LiDAR tile, poll the job, and download the same points with ASPRS classes.",
         version=version("tilelabel"),
         lifespan=lifespan,
-        responses=documented({"4XX": "The request cannot be served; `detail` says why."}),
+        responses=documented(_ERRORS),
         generate_unique_id_function=lambda route: route.name,
+        static_url=DOCS_FILES,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        form_limits={"max_files": 8, "max_fields": 64, "max_part_size": 64 << 10},  # fields are held in memory
+        middleware=[  # outermost first; a browser's preflight carries no key
+            Middleware(RequestTimer, registry),
+            Middleware(SiteGuard, settings, listening_on),
+            Middleware(CORSMiddleware, settings.allowed_origins, ["*"], ["*"], expose_headers=["*"]),
+            Middleware(announce_tus),
+            Middleware(Admission, store),
+        ],
     )
     answer_with_problems(app)
-    app.add_middleware(RequestGuard, host_names=host_names, max_body_bytes=settings.max_upload_bytes)
-    app.include_router(job_routes(settings, table, celery))
+    app.include_router(job_routes(store, celery))
+    app.include_router(upload_routes(store))
+    app.include_router(monitoring_routes(store, celery, registry))
 
     @app.get("/v1/models", tags=["models"])
-    def list_models() -> list[ModelCard]:
+    def list_models(owner: Owner) -> list[ModelCard]:
         """The cards of the models that a job may name."""
         return [Bundle.load(folder).card for folder in bundle_folders(settings.models_dir).values()]
-
-    @app.get("/healthz", tags=["health"])
-    async def health() -> dict[str, str]:
-        """Answers while the API is alive."""
-        return {"status": "ok"}
 
     @app.get("/", include_in_schema=False)
     async def home() -> RedirectResponse:

@@ -1,5 +1,6 @@
 """Every error as an RFC 9457 problem document."""
 
+import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -7,17 +8,29 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 
 from api_schemas.problem import Problem, describe_invalid
+from jobstore.files import StorageError
 from tilelabel.errors import OutputError, TilelabelError
 
 MEDIA_TYPE = "application/problem+json"
+OUTAGES = (StorageError, exc.OperationalError, exc.TimeoutError)
+WAIT_FOR_ROOM = {"Retry-After": "60"}
+
+logger = logging.getLogger(__name__)
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
     document = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
     return JSONResponse(document.model_dump(), status, headers, MEDIA_TYPE)
+
+
+def outage(request: Request, error: Exception) -> JSONResponse:
+    part = "file store" if isinstance(error, StorageError) else "database"
+    logger.error("The %s cannot be used: %r", part, error)
+    return problem(503, f"the {part} cannot be used just now", {"Retry-After": "5"})
 
 
 def documented(descriptions: dict[int | str, str]) -> dict[int | str, dict[str, Any]]:
@@ -30,7 +43,7 @@ def answer_with_problems(app: FastAPI) -> None:
     @app.exception_handler(HTTPException)
     def refused(request: Request, error: HTTPException) -> JSONResponse:
         if isinstance(error.__cause__, OSError):  # FastAPI calls this a parsing error
-            return problem(507, f"the upload cannot be stored in TMPDIR: {error.__cause__.strerror}")
+            return problem(507, f"the upload cannot be stored in TMPDIR: {error.__cause__.strerror}", WAIT_FOR_ROOM)
         return problem(error.status_code, error.detail, error.headers)
 
     @app.exception_handler(RequestValidationError)
@@ -39,7 +52,10 @@ def answer_with_problems(app: FastAPI) -> None:
 
     @app.exception_handler(TilelabelError)
     def unusable(request: Request, error: TilelabelError) -> JSONResponse:
-        return problem(507 if isinstance(error, OutputError) else 422, str(error))
+        return problem(507, str(error), WAIT_FOR_ROOM) if isinstance(error, OutputError) else problem(422, str(error))
+
+    for kind in OUTAGES:
+        app.add_exception_handler(kind, outage)
 
     @app.exception_handler(Exception)
     def unexpected(request: Request, error: Exception) -> JSONResponse:

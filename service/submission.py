@@ -1,34 +1,65 @@
-"""From an upload to a job. What a header can show to be wrong is refused here, before it is queued."""
+"""The form that asks for a job."""
 
-import os
-import shutil
-import uuid
-from pathlib import Path, PureWindowsPath
+import base64
+import hashlib
+from pathlib import PureWindowsPath
+from typing import Self
 
 from fastapi import HTTPException, Request, UploadFile
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from api_schemas.job import JobOptions
-from jobstore.files import JobFiles
-from jobstore.settings import Settings
-from jobstore.table import JobRow, JobTable
-from tilelabel.bundle import find_ensemble
-from tilelabel.class_rules import ClassRules
-from tilelabel.errors import OutputError
-from tilelabel.formats import Cloud, open_cloud
-from tilelabel.formats.cloud import require_attributes
-from tilelabel.formats.declared_units import parse_crs
-from tilelabel.formats.output import check_codes
-from tilelabel.metrics import check_point_counts
 
-MAX_NAME_LENGTH = 200
+MAX_NAME_LENGTH, MAX_URL_LENGTH = 200, 8000
+SECRET_PREFIX = "whsec_"
 
 
 class Submission(JobOptions):
-    """The form of `POST /v1/jobs`."""
+    """The form of `POST /v1/jobs`. It takes one of `file`, `upload` and `url`."""
 
-    file: UploadFile = Field(description="A LAS, LAZ or PLY file.")
+    file: UploadFile | None = Field(None, description="A LAS, LAZ or PLY file.")
+    upload: str | None = Field(None, max_length=MAX_URL_LENGTH, description="The id or URL of a finished tus upload.")
+    url: str | None = Field(None, max_length=MAX_URL_LENGTH, description="An http, https or s3 URL of the input.")
     reference: UploadFile | None = Field(None, description="The same points in the same order, with true classes.")
+    webhook_url: str | None = Field(None, max_length=MAX_URL_LENGTH, description="Is sent the job when it has ended.")
+    webhook_secret: str | None = Field(None, description="Signs the webhook: `whsec_` and 24 to 64 bytes in base64.")
+
+    @field_validator("file", "reference")
+    @classmethod
+    def _unless_blank(cls, upload: UploadFile | None) -> UploadFile | None:
+        """A browser sends an empty, nameless file for a field that was left blank."""
+        return upload if upload and (upload.filename or upload.size) else None
+
+    @field_validator("webhook_secret")
+    @classmethod
+    def _a_signing_key(cls, secret: str | None) -> str | None:
+        try:
+            if secret is None or 24 <= len(signing_key(secret)) <= 64:
+                return secret
+        except ValueError:
+            pass
+        raise ValueError(f"must be {SECRET_PREFIX} and 24 to 64 random bytes in base64")
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if sum(source is not None for source in (self.file, self.upload, self.url)) != 1:
+            raise ValueError("a job takes one of file, upload and url")
+        if (self.webhook_url is None) != (self.webhook_secret is None):
+            raise ValueError("webhook_url and webhook_secret go together")
+        return self
+
+    def options(self) -> JobOptions:
+        return JobOptions(**self.model_dump(include=set(JobOptions.model_fields)))
+
+    def fingerprint(self) -> str:
+        """The same for two forms only if their fields and files' contents are."""
+        digest = hashlib.sha256(repr(self.model_dump(exclude={"file", "reference"})).encode())
+        for upload in (self.file, self.reference):
+            if upload:
+                digest.update(hashlib.file_digest(upload.file, "sha256").digest())  # type: ignore[call-overload]
+                upload.file.seek(0)
+            digest.update(b",")
+        return digest.hexdigest()
 
 
 async def refuse_slips(request: Request) -> None:
@@ -43,37 +74,10 @@ async def refuse_slips(request: Request) -> None:
             raise HTTPException(422, f"{name}: must be an uploaded file, not text; in curl, put @ before its name")
 
 
-def submit(form: Submission, settings: Settings, table: JobTable) -> JobRow:
-    options = JobOptions(**form.model_dump(exclude={"file", "reference"}))
-    cards = [bundle.card for bundle in find_ensemble(options.model, settings.models_dir, by_name_only=True)]
-    options.model = ",".join(card.name for card in cards)
-    rules = ClassRules(cards[0].classes, options)
-    parse_crs(options.crs)
-    job_id = uuid.uuid4().hex
-    files = JobFiles.of(settings, job_id)
-    try:
-        cloud = _store(form.file, files.upload, options.ply_names)
-        require_attributes(cloud, cards[0].preprocessing.attributes)
-        # A browser sends an empty, nameless file for a field that was left blank.
-        reference = _store(form.reference, files.reference) if form.reference and form.reference.filename else None
-        if reference:
-            check_point_counts(cloud, reference)
-        output_format = options.output_format or ("laz" if cloud.format == "laz" else "las")
-        check_codes(cloud, output_format, rules.highest_code)
-        return table.add(job_id, cloud.name, reference.name if reference else None, options, output_format)
-    except BaseException:
-        files.remove()
-        raise
+def plain_name(name: str | None) -> str:
+    """A file's name, without folders or control characters."""
+    return "".join(filter(str.isprintable, PureWindowsPath(name or "").name))[-MAX_NAME_LENGTH:] or "upload"
 
 
-def _store(upload: UploadFile, path: Path, ply_names: dict[str, str] | None = None) -> Cloud:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("wb") as stored:
-            shutil.copyfileobj(upload.file, stored, 1 << 20)
-            stored.flush()
-            os.fsync(stored.fileno())
-    except OSError as error:
-        raise OutputError(f"the upload cannot be stored: {error.strerror}") from error
-    name = "".join(filter(str.isprintable, PureWindowsPath(upload.filename or "").name))
-    return open_cloud(path, name[-MAX_NAME_LENGTH:] or path.name, ply_names)
+def signing_key(secret: str) -> bytes:
+    return base64.b64decode(secret.removeprefix(SECRET_PREFIX), validate=True)

@@ -1,15 +1,16 @@
 import os
-import shutil
-import socket
-import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-import redis
 from hypothesis import HealthCheck, settings
 
+import tilelabel
+from jobstore.settings import Settings
+from jobstore.store import migrated_store
 from model_export.simulation import simulate, write_scan
-from tests.servers import wait_for
+from tests.backends import missing_programs, running_backends
+from tests.servers import variables
 from tilelabel.bundle import named_bundle
 from tilelabel.inference import load_network
 
@@ -59,23 +60,31 @@ def village(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def redis_url(tmp_path_factory):
-    if not shutil.which("redis-server"):
-        pytest.skip("redis-server is not installed")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    url = f"redis://127.0.0.1:{port}/0"
+def labelled_village(village):
+    """The bytes that every way of labelling it must give."""
+    tilelabel.label(village, result := village.with_name("labelled.laz"))
+    return result.read_bytes()
 
-    def answers():
-        try:
-            return redis.Redis.from_url(url).ping()
-        except redis.ConnectionError:
-            return False
 
-    with subprocess.Popen(command, cwd=tmp_path_factory.mktemp("redis"), stdout=subprocess.DEVNULL) as server:
-        try:
-            wait_for(answers)
-            yield url
-        finally:
-            server.terminate()
+@pytest.fixture(scope="session")
+def backends():
+    if missing := missing_programs():
+        pytest.skip(f"{missing[0]} is not installed")
+    with running_backends() as started:
+        yield started
+
+
+@pytest.fixture
+def production(backends):
+    """The settings for an empty database, broker and S3 folder."""
+    return backends.fresh_settings()
+
+
+@pytest.fixture(params=["embedded", "production"])
+def open_store(request, tmp_path, monkeypatch):
+    """Opens a JobStore on SQLite and a folder, or on PostgreSQL and S3."""
+    where = request.getfixturevalue("production") if request.param == "production" else {}
+    for name, value in variables(data_dir=tmp_path / "data", **where).items():
+        monkeypatch.setenv(name, value)
+    with ExitStack() as stack:
+        yield lambda **changes: stack.enter_context(migrated_store(Settings(**changes)))

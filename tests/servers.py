@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -13,6 +14,7 @@ import httpx
 import psutil
 
 TILELABEL = str(Path(sys.executable).with_name("tilelabel"))
+DATA_FOLDER = "data ?%20"
 
 
 def wait_for(condition, seconds=120):
@@ -27,9 +29,26 @@ def alive(processes):
     return [process for process in processes if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
 
 
+def variables(**settings):
+    """Names in capitals stay as they are, and others become TILELABEL_* settings."""
+    return {name if name.isupper() else f"TILELABEL_{name.upper()}": str(value) for name, value in settings.items()}
+
+
 def environment(**settings):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("TILELABEL_")}
-    return inherited | {f"TILELABEL_{name.upper()}": str(value) for name, value in settings.items()}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("TILELABEL_", "AWS_"))}
+    return inherited | {"no_proxy": "*"} | variables(**settings)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def detail(response, status):
+    """Of a problem document with this status."""
+    assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")
+    assert response.json()["status"] == status
+    return response.json()["detail"]
 
 
 def run_cli(*arguments, **settings):
@@ -57,12 +76,15 @@ class Service:
     def __init__(self, process, http, data_dir):
         self.process, self.http, self.data_dir = process, http, data_dir
 
-    def post(self, path, reference=None, name=None, **options):
+    def post(self, path, reference=None, name=None, headers=None, **options):
         with path.open("rb") as upload:
             files = {"file": (name or path.name, upload)}
             if reference:
                 files["reference"] = (reference.name, reference.read_bytes())
-            return self.http.post("/v1/jobs", files=files, data=options)
+            return self.http.post("/v1/jobs", files=files, data=options, headers=headers)
+
+    def post_fields(self, headers=None, **fields):
+        return self.http.post("/v1/jobs", files={name: (None, text) for name, text in fields.items()}, headers=headers)
 
     def submit(self, path, **options):
         response = self.post(path, **options)
@@ -71,6 +93,17 @@ class Service:
 
     def wait(self, job, condition=lambda state: state["status"] in ("successful", "failed")):
         return wait_for(lambda: condition(state := self.http.get(job).json()) and state)
+
+    def result(self, job):
+        state = self.wait(job)
+        assert state["status"] == "successful", state
+        return self.http.get(f"{job}/result").content
+
+    def with_key(self, key):
+        """The same service, as the holder of an API key sees it."""
+        headers = {"Authorization": f"Bearer {key}"}
+        http = httpx.Client(base_url=self.http.base_url, headers=headers, timeout=60, trust_env=False)
+        return Service(self.process, http, self.data_dir)
 
     def label(self, path, destination, **options):
         job = self.submit(path, **options)
@@ -83,8 +116,10 @@ class Service:
 
 @contextmanager
 def serving(folder, *flags, **settings):
-    log, data_dir = folder / "serve.log", folder / "data ?%20"
+    log, data_dir = folder / "serve.log", folder / DATA_FOLDER
     with running(log, "serve", "--port", 0, "--data-dir", data_dir, *flags, **settings) as process:
-        url = wait_for(lambda: re.search(r"Serving (http\S+)", log.read_text()))[1]
+        found = wait_for(lambda: re.search(r"Serving (http\S+)", log.read_text()) or process.poll() is not None)
+        assert found is not True, "the service exited"
+        url = found[1].replace("0.0.0.0", "127.0.0.1")
         with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
             yield Service(process, http, data_dir)

@@ -1,21 +1,19 @@
+import re
+import sqlite3
+from contextlib import closing
+
 import laspy
 import pytest
 
 import tilelabel
 from tests.clouds import write_las, write_ply, xyz_columns
-from tests.servers import run_cli, serving
+from tests.servers import detail, run_cli, serving, wait_for
 
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     with serving(tmp_path_factory.mktemp("service"), max_upload_bytes=5_000_000) as started:
         yield started
-
-
-def detail(response, status):
-    assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")
-    assert response.json()["status"] == status
-    return response.json()["detail"]
 
 
 def test_upload_poll_download(service, village, tmp_path):
@@ -29,8 +27,25 @@ def test_upload_poll_download(service, village, tmp_path):
     assert result.content == (tmp_path / "direct.laz").read_bytes()
     assert result.headers["content-disposition"] == 'attachment; filename="village.labelled.laz"'
     assert metrics | {"seconds": None} == expected | {"seconds": None}
-    part = service.http.get(links["result"], headers={"Range": "bytes=0-3"})
-    assert (part.status_code, part.content) == (206, b"LASF")
+
+
+def test_ranges(service, village, labelled_village, tmp_path):
+    result, size = f"{service.label(village, tmp_path / 'out')}/result", len(labelled_village)
+    for text, span in {
+        "0-3": slice(4),
+        "9-": slice(9, None),
+        "-7": slice(-7, None),
+        f"5-{size}": slice(5, None),
+    }.items():
+        part = service.http.get(result, headers={"Range": f"bytes={text}"})
+        assert (part.status_code, part.content) == (206, labelled_village[span])
+    assert part.headers["content-range"] == f"bytes 5-{size - 1}/{size}"
+    for tag, status in ((part.headers["etag"], 206), ('"other"', 200)):
+        assert service.http.get(result, headers={"Range": "bytes=0-3", "If-Range": tag}).status_code == status
+    assert "bytes=0-1023" in detail(service.http.get(result, headers={"Range": "bytes=a-"}), 400)
+    beyond = service.http.get(result, headers={"Range": f"bytes={size}-"})
+    assert "none of the" in detail(beyond, 416)
+    assert beyond.headers["content-range"] == f"bytes */{size}"
 
 
 @pytest.mark.parametrize(("options", "compressed"), [({}, False), ({"output_format": "LAZ", "votes": 2}, True)])
@@ -92,7 +107,7 @@ def test_a_code_that_the_output_cannot_hold_is_refused_at_submission(service, tm
 
 def test_other_bad_requests(service, village, tmp_path):
     assert "multipart" in detail(service.http.post("/v1/jobs", content=b"LASF"), 415)
-    assert "file: Field required" in detail(service.http.post("/v1/jobs", files={"votes": (None, "1")}), 422)
+    assert "one of file, upload and url" in detail(service.http.post("/v1/jobs", files={"votes": (None, "1")}), 422)
     assert "put @" in detail(service.http.post("/v1/jobs", files={"file": (None, "tile.laz")}), 422)
     assert "more than once" in detail(service.http.post("/v1/jobs", files=[("file", b"a"), ("file", b"b")]), 422)
     assert "in the form" in detail(service.http.post("/v1/jobs?votes=2", files={"file": village.read_bytes()}), 422)
@@ -163,7 +178,20 @@ def test_pages_of_other_sites_are_refused(service):
 def test_models_health_and_docs(service, bundle):
     assert service.http.get("/v1/models").json()[0] == bundle.card.model_dump(mode="json")
     assert service.http.get("/healthz").json() == {"status": "ok"}
-    assert "openapi.json" in service.http.get("/", follow_redirects=True).text
+    assets = re.findall(r'(?:src|href)="(.*?)"', service.http.get("/", follow_redirects=True).text)
+    assert [asset.startswith("/docs/") and service.http.get(asset).status_code for asset in assets] == [200] * 3
     paths = service.http.get("/openapi.json").json()["paths"]
-    assert len([method for path in paths.values() for method in path]) == 8
+    assert len([method for path in paths.values() for method in path]) == 15
     assert list(paths["/v1/jobs"]["post"]["requestBody"]["content"]) == ["multipart/form-data"]
+
+
+def test_the_embedded_broker_keeps_no_delivered_message(service, village, tmp_path):
+    service.label(village, tmp_path / "out")
+    with closing(sqlite3.connect(service.data_dir / "broker.sqlite")) as broker:
+        wait_for(lambda: broker.execute("SELECT count(*) FROM kombu_message").fetchall() == [(0,)], 20)
+
+
+def test_by_default_the_service_contacts_no_host(service):
+    own = f"{service.http.base_url}/healthz"
+    assert "TILELABEL_OUTBOUND_HOSTS" in detail(service.post_fields(url=own), 422)
+    assert "TILELABEL_INPUT_FOLDERS" in detail(service.post_fields(url="s3://survey/tile.laz"), 422)

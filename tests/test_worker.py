@@ -1,9 +1,9 @@
+import shutil
 import signal
 
 import pytest
 import redis
 
-import tilelabel
 from model_export.simulation import simulate, write_scan
 from tests.servers import alive, running, serving, wait_for
 
@@ -35,7 +35,7 @@ def test_progress_follows_the_work_and_delete_cancels_it(county, village, tmp_pa
 
 
 def test_a_crash_fails_one_job_and_the_next_one_runs(county, village, tmp_path):
-    with serving(tmp_path, lease_seconds=3, max_attempts=1) as service:
+    with serving(tmp_path, lease_seconds=3, max_attempts=1, small_job_points=0) as service:
         job = service.submit(county, **SLOW)
         service.wait(job, inferring)
         (worker,) = service.process.children()
@@ -70,26 +70,51 @@ def test_stopping_the_service_stops_its_worker_and_loses_no_job(county, tmp_path
 def test_a_worker_that_is_asked_to_stop_finishes_its_job_and_takes_no_other(county, tmp_path):
     with serving(tmp_path, "--no-worker") as service:
         jobs = [service.submit(county, **SLOW) for _ in range(2)]
-        with running(tmp_path / "worker.log", "worker", data_dir=service.data_dir) as worker:
+        with running(tmp_path / "worker.log", "worker", data_dir=service.data_dir, small_job_points=0) as worker:
             service.wait(jobs[0], inferring)
             worker.terminate()
             worker.wait(120)
         assert [service.http.get(job).json()["status"] for job in jobs] == ["successful", "accepted"]
 
 
-def test_a_separate_worker_on_redis(redis_url, village, tmp_path):
-    tilelabel.label(village, tmp_path / "direct.laz")
-    queue = redis.Redis.from_url(redis_url)
-    with serving(tmp_path, "--no-worker", redis_url=redis_url) as service:
-        job = service.submit(village)
+def test_a_small_job_runs_beside_a_large_one(county, village, labelled_village, tmp_path):
+    with serving(tmp_path, threads=1) as service:
+        large = service.submit(county, votes=32)
+        service.wait(large, inferring)
+        assert service.result(service.submit(village)) == labelled_village
+        assert service.http.get(large).json()["status"] == "running"
+
+
+def test_workers_share_nothing_with_the_api_but_postgresql_redis_and_s3(
+    production, village, labelled_village, tmp_path
+):
+    queue = redis.Redis.from_url(production["redis_url"])
+    with serving(tmp_path, "--no-worker", **production) as service:
+        job = service.submit(village, reference=village)
         wait_for(lambda: queue.llen("tilelabel") == 1)
-        with running(tmp_path / "worker.log", "worker", data_dir=service.data_dir, redis_url=redis_url):
-            assert service.wait(job)["status"] == "successful"
+        with running(tmp_path / "worker.log", "worker", data_dir=tmp_path / "elsewhere", **production):
+            assert service.result(job) == labelled_village
             wait_for(lambda: queue.llen("tilelabel") == 0)
-        assert service.http.get(f"{job}/result").content == (tmp_path / "direct.laz").read_bytes()
+        assert service.http.get(f"{job}/metrics").json()["evaluation"]["overall_accuracy"] > 0.95
+        assert service.http.get(f"{job}/result", headers={"Range": "bytes=1-3"}).content == b"ASF"
+    assert [path for path in tmp_path.glob("*/**/*") if path.is_file()] == []
 
 
-def test_the_embedded_worker_on_redis(redis_url, village, tmp_path):
-    with serving(tmp_path, redis_url=redis_url) as service:
-        service.label(village, tmp_path / "out")
-    assert not (service.data_dir / "broker.sqlite").exists()
+def test_a_job_waits_while_its_file_is_out_of_reach(village, labelled_village, tmp_path):
+    with serving(tmp_path, "--no-worker") as service:
+        job = service.submit(village)
+        (service.data_dir / "jobs").rename(tmp_path / "unmounted")
+        with running(tmp_path / "worker.log", "worker", data_dir=service.data_dir, lease_seconds=2, max_attempts=1):
+            waiting = service.wait(job, lambda state: state["warnings"])
+            assert (waiting["status"], waiting["error"]) == ("accepted", None)
+            (tmp_path / "unmounted").rename(service.data_dir / "jobs")
+            assert service.result(job) == labelled_village
+
+
+def test_a_broken_model_fails_its_job_without_showing_a_path(bundle, village, tmp_path):
+    broken = shutil.copytree(bundle.folder, tmp_path / "secret models" / "broken")
+    (broken / "backbone.onnx").write_bytes(b"nonsense")
+    with serving(tmp_path, models_dir=broken.parent, backend="onnx") as service:
+        error = service.wait(service.submit(village, model="broken"))["error"]
+    assert error.startswith("the model 'broken' does not run")
+    assert not any(part in error for part in ("/", "secret", "models"))

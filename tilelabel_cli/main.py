@@ -7,9 +7,10 @@ from typing import NoReturn
 import typer
 
 from tilelabel.errors import TilelabelError
-from tilelabel_cli import display, labelling, serving, training
+from tilelabel_cli import display, keys, labelling, serving, training
 
 _EXTRAS = dict.fromkeys(("matplotlib", "onnx", "onnxscript", "safetensors", "torch"), "train")
+_EXTRAS |= dict.fromkeys(("obstore", "psycopg"), "production")
 
 app = typer.Typer(help="Label LiDAR tiles with ASPRS classes.", add_completion=False, rich_markup_mode=None)
 for command in (
@@ -17,12 +18,14 @@ for command in (
     labelling.evaluate,
     serving.serve,
     serving.worker,
+    serving.ready,
     training.train,
     training.export,
     labelling.models,
     training.simulate,
 ):
     app.command()(command)
+app.add_typer(keys.app, name="keys")
 
 
 def main() -> None:

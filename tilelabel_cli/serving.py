@@ -1,4 +1,4 @@
-"""The commands `serve` and `worker`."""
+"""The commands `serve`, `worker` and `ready`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from typer import Option
 
 from api_schemas.problem import describe_invalid
-from tilelabel.errors import BadOptionError
+from tilelabel.errors import BadOptionError, TilelabelError
 
 if TYPE_CHECKING:
     from jobstore.settings import Settings
@@ -17,7 +17,7 @@ DataDir = Annotated[
 ]
 
 
-def _settings(data_dir: Path | None) -> "Settings":
+def read_settings(data_dir: Path | None) -> "Settings":
     from jobstore.settings import ENVIRONMENT_PREFIX, Settings
 
     try:
@@ -28,7 +28,7 @@ def _settings(data_dir: Path | None) -> "Settings":
 
 
 def serve(
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs API keys.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
     data_dir: DataDir = None,
     with_worker: Annotated[bool, Option("--worker/--no-worker", help="Also run a worker process.")] = True,
@@ -36,11 +36,22 @@ def serve(
     """Serve the HTTP API."""
     from service import server
 
-    server.serve(_settings(data_dir), host, port, with_worker)
+    server.serve(read_settings(data_dir), host, port, with_worker)
 
 
 def worker(data_dir: DataDir = None) -> None:
-    """Run the jobs of a service that has the same data folder and broker."""
+    """Run the jobs of a service that has the same database, file store and broker."""
     from worker.process import run_worker
 
-    run_worker(_settings(data_dir))
+    run_worker(read_settings(data_dir))
+
+
+def ready(data_dir: DataDir = None) -> None:
+    """Check that the database, the file store and the broker answer."""
+    from jobstore.store import JobStore
+    from worker.broker import create_celery
+    from worker.readiness import unready_parts
+
+    settings = read_settings(data_dir)
+    if unready := unready_parts(JobStore(settings), create_celery(settings)):
+        raise TilelabelError(f"no answer from the {', the '.join(unready)}")

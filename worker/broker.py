@@ -14,7 +14,17 @@ RUN_JOBS = "tilelabel.run_jobs"
 logger = logging.getLogger(__name__)
 
 
+class EmbeddedChannel(sqlalchemy.Channel):
+    def _get(self, queue: str, timeout: float | None = None) -> object:
+        """kombu only hides a delivered message, so its table would grow for ever."""
+        message = super()._get(queue)  # type: ignore[no-untyped-call]
+        self.session.query(self.message_cls).filter_by(visible=False).delete(synchronize_session=False)
+        self.session.commit()
+        return message
+
+
 class EmbeddedTransport(sqlalchemy.Transport):
+    Channel = EmbeddedChannel
     polling_interval = 0.05  # seconds; as a transport option, kombu would pass it on to SQLAlchemy
 
 
@@ -29,7 +39,7 @@ def create_celery(settings: Settings) -> Celery:
     )
     if settings.redis_url:
         app.conf.broker_url = str(settings.redis_url)
-        app.conf.broker_transport_options = {"socket_connect_timeout": 2, "max_retries": 0}
+        app.conf.broker_transport_options = {"socket_connect_timeout": 2, "socket_timeout": 10, "max_retries": 0}
         app.conf.worker_disable_prefetch = True  # a busy worker leaves the message to an idle one
     else:
         app.conf.broker_url = f"sqla+sqlite:///{quote(str(settings.make_data_dir()))}/broker.sqlite"

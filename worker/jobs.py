@@ -1,67 +1,99 @@
 """Running the jobs in the table."""
 
 import logging
+import re
 from collections.abc import Callable
 from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy.exc import OperationalError
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from api_schemas.job import JobOptions
+from api_schemas.options import FileFormat
 from api_schemas.report import Report
-from jobstore.files import JobFiles
+from jobstore.files import REFERENCE, RESULT, StorageError
+from jobstore.logs import log_job
+from jobstore.rows import JobRow
+from jobstore.scratch import scratch_folder
 from jobstore.settings import Settings
-from jobstore.table import JobRow, JobTable
+from jobstore.store import JobStore
 from tilelabel.bundle import find_ensemble
-from tilelabel.errors import TilelabelError
+from tilelabel.errors import DeviceError, ModelError, OutputError, TilelabelError
 from tilelabel.formats import open_cloud
-from tilelabel.formats.output import remove_partial_outputs
 from tilelabel.pipeline import label_cloud
 from tilelabel.progress import OnProgress
 from tilelabel.warm_up import warm_up
+from worker.inputs import SourceDownError, remote_input, stored_input
 from worker.lease import JobLostError, hold
 
-logger = logging.getLogger(__name__)
+# Work that is done is worth waiting out a restart of the database.
+_patiently = Retrying(
+    retry=retry_if_exception_type(OperationalError), wait=wait_fixed(1), stop=stop_after_delay(300), reraise=True
+)
 
 
-def run_jobs(settings: Settings, is_stopping: Callable[[], bool]) -> None:
+def run_jobs(settings: Settings, is_stopping: Callable[[], bool] = lambda: False, small_only: bool = False) -> None:
     """Run jobs until none is waiting, or the worker is asked to stop."""
     warm_up()
-    with closing(JobTable(settings)) as table:
-        while not is_stopping() and (job := table.claim()):
-            _run(table, job, settings)
+    with closing(JobStore(settings)) as store:
+        while not is_stopping() and (job := store.queue.claim(small_only)):
+            log_job(job.id, "started", attempt=job.attempts)
+            if not _attempt(store, job):
+                log_job(job.id, "was removed or taken over")
+                if store.jobs.get(job.owner, job.id) is None:  # we may have stored a result since
+                    store.files.remove(job.id)
 
 
-def _run(table: JobTable, job: JobRow, settings: Settings) -> None:
-    files = JobFiles.of(settings, job.id)
+def _attempt(store: JobStore, job: JobRow) -> bool:
+    """Run a job and record how it went. False if it was no longer ours."""
+    queue, pause = store.queue, store.settings.lease_seconds
     try:
-        with hold(table, job) as on_progress:
-            report = _label(job, files, settings, on_progress)
-        table.succeed(job, report)
-        logger.info("Job %s labelled %d points in %.1f s", job.id, report.points, sum(report.seconds.values()))
+        with hold(queue, job) as on_progress, scratch_folder(store.settings) as scratch:
+            report, output_format = _label(store, job, scratch, on_progress)
     except JobLostError:
-        logger.info("Job %s was removed or taken over", job.id)
-    except TilelabelError as error:
-        table.fail(job, str(error))
-        logger.info("Job %s failed: %r", job.id, str(error))
+        return False
     except (KeyboardInterrupt, SystemExit):
-        table.release(job)
+        queue.release(job)
         raise
+    except StorageError as error:
+        log_job(job.id, "waits for the file store", logging.ERROR, cause=str(error))
+        return _patiently(queue.release, job, "a worker could not use the file store, and will try again", pause)
+    except TilelabelError as error:
+        log_job(job.id, "failed", cause=str(error), attempt=job.attempts)
+        if isinstance(error, SourceDownError) and job.attempts < store.settings.max_attempts:
+            return _patiently(queue.release, job, f"{error}; it will be tried again", pause, costs_attempt=True)
+        return _patiently(queue.fail, job, _for_the_user(error))
     except MemoryError:
-        table.fail(job, "the worker ran out of memory")
+        log_job(job.id, "ran out of memory", logging.ERROR)
+        return _patiently(queue.fail, job, "the worker ran out of memory")
     except BaseException:  # a panic in a Rust library is not an Exception
-        table.fail(job, "an unexpected error stopped the job; the worker's log has the details")
-        logger.exception("Job %s failed unexpectedly", job.id)
-    finally:
-        if table.get(job.id) is None:  # removed while we were still writing
-            files.remove()
+        log_job(job.id, "failed unexpectedly", logging.ERROR, exc_info=True)
+        return _patiently(queue.fail, job, "an unexpected error stopped the job; the worker's log has the details")
+    log_job(job.id, "labelled", points=report.points, seconds=round(sum(report.seconds.values()), 1))
+    return _patiently(queue.succeed, job, report, output_format)
 
 
-def _label(job: JobRow, files: JobFiles, settings: Settings, on_progress: OnProgress) -> Report:
-    remove_partial_outputs(files.folder)  # of an attempt that was killed
-    options = JobOptions.model_validate(job.options)
-    return label_cloud(
-        open_cloud(files.upload, job.filename, options.ply_names),
-        files.result(job.output_format),
-        find_ensemble(options.model, settings.models_dir, by_name_only=True),
-        options,
-        reference=open_cloud(files.reference, job.reference_filename) if job.reference_filename else None,
-        on_progress=on_progress,
-    )
+def _for_the_user(error: TilelabelError) -> str:
+    """Errors about the machine, unlike those about the input, may quote its paths."""
+    if isinstance(error, DeviceError | ModelError | OutputError):
+        return re.sub(r"(?<![\w/])/\S+(?: \S*/\S+)*", "(a path)", str(error))
+    return str(error)
+
+
+def _label(store: JobStore, job: JobRow, scratch: Path, on_progress: OnProgress) -> tuple[Report, FileFormat]:
+    options, reference = JobOptions.model_validate(job.options), None
+    if job.url:
+        source = remote_input(job.url, store.settings, scratch / "input", on_progress)
+    else:
+        source = stored_input(store, job.id, job.parts, scratch / "input", on_progress)
+    cloud = open_cloud(source, job.filename, options.ply_names)
+    if job.reference_filename:
+        truth = stored_input(store, job.id, [REFERENCE], scratch / REFERENCE, on_progress)
+        reference = open_cloud(truth, job.reference_filename)
+    output_format = options.format_for(cloud.format)
+    result = scratch / f"{RESULT}.{output_format}"
+    bundles = find_ensemble(options.model, store.settings.models_dir, by_name_only=True)
+    report = label_cloud(cloud, result, bundles, options, reference=reference, on_progress=on_progress)
+    store.files.put(job.id, RESULT, result)
+    return report, output_format

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from sqlalchemy.exc import OperationalError
 
 from api_schemas.report import Stage
-from jobstore.table import JobRow, JobTable
+from jobstore.logs import log_job
+from jobstore.queue import JobQueue
+from jobstore.rows import JobRow
 from tilelabel.progress import OnProgress
 
 HEARTBEAT_SECONDS = 0.25
-
-logger = logging.getLogger(__name__)
 
 
 class JobLostError(Exception):
@@ -21,7 +21,7 @@ class JobLostError(Exception):
 
 
 @contextmanager
-def hold(table: JobTable, job: JobRow) -> Iterator[OnProgress]:
+def hold(queue: JobQueue, job: JobRow) -> Iterator[OnProgress]:
     """Renew the lease from a thread. The progress callback raises JobLostError once the job is no longer ours."""
     finished, lost = threading.Event(), threading.Event()
     latest: tuple[Stage, int] = ("inspect", 0)
@@ -29,10 +29,10 @@ def hold(table: JobTable, job: JobRow) -> Iterator[OnProgress]:
     def beat() -> None:
         while not finished.wait(HEARTBEAT_SECONDS):
             try:
-                if not table.heartbeat(job, *latest):
+                if not queue.heartbeat(job, *latest):
                     lost.set()
             except OperationalError as error:
-                logger.warning("Job %s missed a heartbeat: %s", job.id, error)
+                log_job(job.id, "missed a heartbeat", logging.WARNING, cause=str(error.orig))
 
     def on_progress(stage: Stage, percent: float) -> None:
         nonlocal latest

@@ -7,17 +7,18 @@ import socket
 import threading
 import time
 import warnings
-from contextlib import closing
+from collections.abc import Callable
 
 from celery import Celery, signals
 from celery.exceptions import SecurityWarning
 from celery.worker import state
-from sqlalchemy.exc import OperationalError
 
+from jobstore.logs import configure_logging
+from jobstore.scratch import remove_dead_scratch
 from jobstore.settings import Settings
-from jobstore.table import JobTable
-from tilelabel.errors import BadFileError
+from jobstore.store import JobStore, migrated_store
 from worker.broker import RUN_JOBS, create_celery, wake_worker
+from worker.children import start_child
 
 SWEEP_SECONDS = 2
 
@@ -25,41 +26,52 @@ logger = logging.getLogger(__name__)
 
 
 def run_worker(settings: Settings) -> None:
-    """Work until stopped. One job runs at a time, on all cores."""
-    JobTable(settings).close()  # a data folder that cannot be used should stop us here
+    """Work until stopped. One job runs at a time, on all cores, and small ones may run beside it."""
+    configure_logging(settings)
     app = create_celery(settings)
     stopping = mmap.mmap(-1, 1)  # a flag that the forked child shares, with no lock to be left held
+
+    def is_stopping() -> bool:
+        return bool(stopping[0])
 
     def run_jobs() -> None:
         from worker import jobs  # in the child only: neither CUDA nor a pool of threads survives a fork
 
-        jobs.run_jobs(settings, lambda: bool(stopping[0]))
+        jobs.run_jobs(settings, is_stopping)
 
     def take_no_more_jobs(**_: object) -> None:
         stopping[0] = True
 
     def start_sweeping(**_: object) -> None:
-        threading.Thread(target=_sweep, args=(app, settings), daemon=True).start()
+        threading.Thread(target=_sweep, args=(app, store, is_stopping), daemon=True).start()
 
     app.task(run_jobs, name=RUN_JOBS)
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # any receiver keeps Celery from setting up its own
     signals.worker_ready.connect(start_sweeping, weak=False)
     signals.worker_shutting_down.connect(take_no_more_jobs, weak=False)
-    logging.getLogger("celery").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=SecurityWarning)  # about root and pickle; we accept only JSON
     name = f"tilelabel-{os.getpid()}@{socket.gethostname()}"
-    flags = ["--concurrency=1", "--loglevel=INFO", "--without-gossip", "--without-mingle", "--without-heartbeat"]
-    app.worker_main(["--quiet", "worker", f"--hostname={name}", *flags])
+    flags = ["--concurrency=1", "--without-gossip", "--without-mingle", "--without-heartbeat"]
+    with migrated_store(settings) as store:
+        store.engine.dispose()  # the child must not inherit a connection
+        app.worker_main(["--quiet", "worker", f"--hostname={name}", *flags])
 
 
-def _sweep(app: Celery, settings: Settings) -> None:
-    """While idle, look for jobs whose message was lost or whose worker died."""
+def _sweep(app: Celery, store: JobStore, is_stopping: Callable[[], bool]) -> None:
+    """While idle, look for jobs whose message was lost or whose worker died. While busy, look for small ones."""
     wake_worker(app)  # so that the child warms up before the first job
     while True:
         time.sleep(SWEEP_SECONDS)
+        if is_stopping():
+            return
         try:
+            remove_dead_scratch(store.settings)
             if not state.reserved_requests:
-                with closing(JobTable(settings)) as table:  # a connection must not stay open across a fork
-                    if table.has_work():
-                        wake_worker(app)
-        except (BadFileError, OperationalError) as error:
-            logger.warning("The job table cannot be read: %s", error)
+                if store.queue.has_work():
+                    wake_worker(app)
+            elif store.queue.has_work(small_only=True):
+                with start_child("worker.side_lane", store.settings) as lane:
+                    while lane.poll() is None and not is_stopping():
+                        time.sleep(0.2)
+        except Exception as error:  # whatever is down may come back, and recovery depends on this thread
+            logger.warning("Looking for jobs failed: %r", error)

@@ -1,0 +1,65 @@
+"""Jobs, resumable uploads, API keys and files to remove."""
+
+from alembic import op
+from sqlalchemy import JSON, BigInteger, Column, Double, Integer, String, UniqueConstraint, text
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "jobs",
+        Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+        Column("id", String, nullable=False, unique=True),
+        Column("owner", String, nullable=False),
+        Column("idempotency_key", String),
+        Column("fingerprint", String),
+        Column("filename", String, nullable=False),
+        Column("parts", JSON, nullable=False),
+        Column("url", String),
+        Column("reference_filename", String),
+        Column("options", JSON, nullable=False),
+        Column("work", BigInteger),
+        Column("status", String, nullable=False),
+        Column("rank", Double, nullable=False),
+        Column("attempts", BigInteger, nullable=False),
+        Column("lease", String),
+        Column("held_until", Double, nullable=False),
+        Column("stage", String),
+        Column("progress", BigInteger, nullable=False),
+        Column("output_format", String),
+        Column("report", JSON),
+        Column("error", String),
+        Column("created", Double, nullable=False),
+        Column("started", Double),
+        Column("finished", Double),
+        Column("webhook", String, index=True),
+        Column("webhook_url", String),
+        Column("webhook_secret", String),
+        Column("webhook_attempts", BigInteger, nullable=False),
+        Column("webhook_due", Double, nullable=False),
+        UniqueConstraint("owner", "idempotency_key", name="uq_jobs_idempotency"),
+    )
+    unfinished = text("finished IS NULL")
+    op.create_index("ix_jobs_queue", "jobs", ["rank", "number"], sqlite_where=unfinished, postgresql_where=unfinished)
+    op.create_index("ix_jobs_status", "jobs", ["status", "owner"])
+    op.create_index("ix_jobs_owner", "jobs", ["owner", "number"])
+    op.create_table(
+        "uploads",
+        Column("id", String, primary_key=True),
+        Column("owner", String, nullable=False),
+        Column("filename", String, nullable=False),
+        Column("tus_metadata", String, nullable=False),
+        Column("length", BigInteger, nullable=False),
+        Column("received", BigInteger, nullable=False),
+        Column("parts", JSON, nullable=False),
+        Column("expires", Double, nullable=False),
+    )
+    op.create_table(
+        "api_keys",
+        Column("name", String, primary_key=True),
+        Column("digest", String, unique=True),
+        Column("created", Double, nullable=False),
+    )
+    op.create_table("garbage", Column("job_id", String, primary_key=True), Column("due", Double, nullable=False))

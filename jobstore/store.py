@@ -1,0 +1,42 @@
+"""Everything that the service keeps, opened from its settings."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+
+from sqlalchemy.orm import sessionmaker
+
+from jobstore.database import connect, migrate
+from jobstore.files import FileStore, FolderStore
+from jobstore.keys import KeyTable
+from jobstore.queue import JobQueue
+from jobstore.settings import Settings
+from jobstore.table import JobTable
+from jobstore.uploads import UploadTable
+
+
+class JobStore:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.engine = settings, connect(settings)
+        self.sessions = sessionmaker(self.engine, expire_on_commit=False)
+        self.jobs, self.queue = JobTable(self.sessions), JobQueue(self.sessions, settings)
+        self.keys, self.uploads = KeyTable(self.sessions), UploadTable(self.sessions, settings)
+
+    @cached_property
+    def files(self) -> FileStore:
+        """Opened on first use, since the S3 client's threads would not survive a worker's fork."""
+        if self.settings.storage_url is None:
+            return FolderStore(self.settings.make_data_dir() / "jobs")
+        from jobstore.s3 import BucketStore  # needs the [production] extra
+
+        return BucketStore(self.settings.storage_url)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+@contextmanager
+def migrated_store(settings: Settings) -> Iterator[JobStore]:
+    with closing(JobStore(settings)) as store:
+        migrate(store.engine)
+        yield store

@@ -1,0 +1,34 @@
+"""From an id to a row, and from that to what its owner is shown. Another key's id is as unknown as a wrong one."""
+
+import re
+
+from fastapi import HTTPException
+
+from api_schemas.job import Job, Link
+from jobstore.rows import JobRow, UploadRow
+from jobstore.store import JobStore
+from service.admission import JOBS
+
+_is_id = re.compile("[0-9a-f]{32}").fullmatch  # PostgreSQL would raise on some text
+
+
+def find_job(store: JobStore, owner: str, job_id: str) -> JobRow:
+    if _is_id(job_id) and (row := store.jobs.get(owner, job_id)):
+        return row
+    raise HTTPException(404, f"there is no job {job_id!r}")
+
+
+def find_upload(store: JobStore, owner: str, upload_id: str) -> UploadRow:
+    if _is_id(upload_id) and (row := store.uploads.get(owner, upload_id)):
+        return row
+    raise HTTPException(404, f"there is no upload {upload_id!r}: it may have expired, or become a job")
+
+
+def as_job(row: JobRow) -> Job:
+    links = [Link(rel="self", href=f"{JOBS}/{row.id}")]
+    if row.status == "successful":
+        links += [Link(rel=part, href=f"{JOBS}/{row.id}/{part}") for part in ("result", "metrics")]
+    derived = {"warnings": row.report["warnings"] if row.report else [], "links": links}
+    if row.error and row.status != "failed":  # why it waits for another try
+        derived |= {"warnings": [row.error], "error": None}
+    return Job.model_validate({name: getattr(row, name) for name in Job.model_fields.keys() - derived.keys()} | derived)
