@@ -16,6 +16,8 @@ class UploadTable:
         upload.expires = self._expiry()
         with self._sessions.begin() as session:
             session.add(upload)
+            session.flush()
+            session.refresh(upload)  # for the expiry, which the database has worked out
 
     def get(self, owner: str, upload_id: str) -> UploadRow | None:
         current = UploadRow.owner == owner, UploadRow.id == upload_id, UploadRow.expires > Now()

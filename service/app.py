@@ -33,6 +33,7 @@ _ERRORS: dict[int | str, str] = {
 
 def create_app(store: JobStore, *, with_worker: bool, listening_on: str = "127.0.0.1") -> FastAPI:
     settings, celery, registry = store.settings, create_celery(store.settings), CollectorRegistry()
+    settings.make_data_dir()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

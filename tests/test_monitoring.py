@@ -21,7 +21,7 @@ def test_metrics_count_jobs_and_requests(village, tmp_path):
 def test_json_logs_follow_a_job_from_the_api_to_the_worker(village, tmp_path):
     with serving(tmp_path, log_format="json") as service:
         job = service.label(village, tmp_path / "out", name="%s {0}.laz").split("/")[-1]
-    entries = list(map(json.loads, (tmp_path / "serve.log").read_text().splitlines()))
+        entries = list(map(json.loads, (tmp_path / "serve.log").read_text().splitlines()))
     events = {entry["event"]: entry for entry in entries if entry.get("job") == job}
     assert events.keys() == {"accepted", "started", "labelled"}
     assert events["accepted"]["file"] == "%s {0}.laz"

@@ -42,7 +42,8 @@ def create_celery(settings: Settings) -> Celery:
         app.conf.broker_transport_options = {"socket_connect_timeout": 2, "socket_timeout": 10, "max_retries": 0}
         app.conf.worker_disable_prefetch = True  # a busy worker leaves the message to an idle one
     else:
-        app.conf.broker_url = f"sqla+sqlite:///{quote(str(settings.make_data_dir()))}/broker.sqlite"
+        # With the usual prefix, sqla+, kombu would ignore our transport.
+        app.conf.broker_url = f"sqlite:///{quote(str(settings.make_data_dir()))}/broker.sqlite"
         app.conf.broker_transport = f"{__name__}:EmbeddedTransport"
         app.conf.worker_prefetch_multiplier = 0  # at its limit, this transport would sleep for seconds
     return app
