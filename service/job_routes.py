@@ -84,7 +84,6 @@ def job_routes(store: JobStore, celery: Celery) -> APIRouter:
         log_job(row.id, "deleted", key=row.owner)
         return as_job(row).model_copy(update={"status": "dismissed", "stage": None, "links": []})
 
-    @router.head("/{job_id}/result", include_in_schema=False)
     @router.get(
         "/{job_id}/result", response_class=Response, responses={200: _FILE, 206: _FILE, **documented(_UNFINISHED)}
     )

@@ -44,6 +44,11 @@ def answer_with_problems(app: FastAPI) -> None:
     def refused(request: Request, error: HTTPException) -> JSONResponse:
         if isinstance(error.__cause__, OSError):  # FastAPI calls this a parsing error
             return problem(507, f"the upload cannot be stored in TMPDIR: {error.__cause__.strerror}", WAIT_FOR_ROOM)
+        if error.status_code == 405 and (route := getattr(request.scope.get("route"), "path", None)):
+            # Starlette names only the methods of the first route with this path.
+            methods = set(map(str.upper, app.openapi()["paths"].get(route, ["get"])))
+            allowed = ", ".join(sorted(methods | {"HEAD"} if "GET" in methods else methods))
+            return problem(405, f"the method must be one of {allowed}", {"Allow": allowed})
         return problem(error.status_code, error.detail, error.headers)
 
     @app.exception_handler(RequestValidationError)

@@ -123,7 +123,7 @@ def test_input_by_s3_key(service, where, village, labelled_village, monkeypatch)
     for name in filter(str.isupper, where):
         monkeypatch.setenv(name, where[name])
     for key in ("in/tile 1.laz", "inner/tile.laz"):
-        S3Store(BUCKET).put(key, village)
+        S3Store(BUCKET, client_options={"allow_http": True}).put(key, village)
     job = job_for(service, f"s3://{BUCKET}/in/tile 1.laz")
     assert service.result(job) == labelled_village
     assert "no object" in service.wait(job_for(service, f"s3://{BUCKET}/in/absent.laz"))["error"]
