@@ -6,6 +6,7 @@ from email.utils import formatdate
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Request, Response
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -69,9 +70,10 @@ def upload_routes(store: JobStore) -> APIRouter:
 
     @router.patch("/{upload_id}", status_code=204, dependencies=in_tus, openapi_extra=_BODY)
     async def continue_upload(
-        request: Request, upload: Annotated[UploadRow, Depends(existing)], upload_offset: Annotated[int, Header(ge=0)]
+        request: Request, owner: Owner, upload_id: str, upload_offset: Annotated[int, Header(ge=0)]
     ) -> Response:
         """Append bytes. Those that arrive before a connection breaks are kept."""
+        upload = await run_in_threadpool(existing, owner, upload_id)  # as a dependency, it would hide a bad header
         if request.headers.get("content-type") != BODY_TYPE:
             raise HTTPException(415, f"the Content-Type must be {BODY_TYPE}")
         if upload_offset != upload.received:

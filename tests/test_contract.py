@@ -18,7 +18,6 @@ checks.positive_data_acceptance.enabled = false
 
 [[operations]]
 include-path = "/v1/uploads/{{upload_id}}"
-exclude-method = "DELETE"
 parameters = {{ upload_id = "{upload}" }}
 """
 HOOKS = """import schemathesis
