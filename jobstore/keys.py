@@ -8,7 +8,7 @@ from sqlalchemy import select, update
 from sqlalchemy.exc import IntegrityError
 
 from jobstore.database import Sessions
-from jobstore.rows import KeyRow
+from jobstore.rows import NO_KEY, JobRow, KeyRow, UploadRow
 from tilelabel.errors import BadOptionError
 
 
@@ -23,6 +23,8 @@ class KeyTable:
         try:
             with self._sessions.begin() as session:
                 session.add(KeyRow(name=name, digest=_digest(secret)))
+                for table in (JobRow, UploadRow):  # from before the first key: nobody could reach them otherwise
+                    session.execute(update(table).where(table.owner == NO_KEY).values(owner=name))
         except IntegrityError:
             raise BadOptionError(f"a key named {name!r} exists: `keys rotate` gives it a new secret") from None
         return secret

@@ -36,6 +36,10 @@ class JobQueue:
                 .returning(JobRow)
             )
 
+    def was_removed(self, job: JobRow) -> bool:
+        with self._sessions() as session:
+            return session.scalar(select(JobRow.number).where(JobRow.id == job.id)) is None
+
     def heartbeat(self, job: JobRow, stage: Stage, progress: int) -> bool:
         """False, here and below, if the job was removed or taken over."""
         return self._update_held(job, stage=stage, progress=progress, held_until=self._lease_end())

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
+from importlib import import_module
 
 from sqlalchemy.orm import sessionmaker
 
@@ -37,6 +38,8 @@ class JobStore:
 
 @contextmanager
 def migrated_store(settings: Settings) -> Iterator[JobStore]:
+    if settings.storage_url or settings.input_folders:
+        import_module("jobstore.s3")  # a missing extra should stop the start, not fail every job
     with closing(JobStore(settings)) as store:
         migrate(store.engine)
         yield store

@@ -77,7 +77,7 @@ class Admission:
         if request.method in ("POST", "PATCH"):
             length = int(request.headers.get("content-length", 0))
             check_size(length, self._settings)
-            self._check_disk(length)
+            self._check_disk(2 * length if request.method == "POST" else length)  # a form is spooled, then copied
         if request.method == "POST":
             self._check_creation(request, owner)
         return owner

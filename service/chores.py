@@ -29,7 +29,7 @@ def doing_chores(store: JobStore) -> Iterator[None]:
                 has_more = False
             stopping.wait(0 if has_more else seconds)
 
-    senders = WEBHOOK_THREADS if store.settings.outbound_hosts else 0
+    senders = WEBHOOK_THREADS if store.settings.outbound_hosts else 1  # one, to give up those from before
     for chore in [(clean_up, CLEAN_UP_SECONDS), *[(deliver_next_webhook, WEBHOOK_SECONDS)] * senders]:
         threading.Thread(target=repeat, args=chore, daemon=True).start()  # each is safe to cut short
     try:

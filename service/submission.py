@@ -53,7 +53,7 @@ class Submission(JobOptions):
 
     def fingerprint(self) -> str:
         """The same for two forms only if their fields and files' contents are."""
-        digest = hashlib.sha256(repr(self.model_dump(exclude={"file", "reference"})).encode())
+        digest = hashlib.sha256(repr(self.model_dump(exclude={"file", "reference"}, exclude_defaults=True)).encode())
         for upload in (self.file, self.reference):
             if upload:
                 digest.update(hashlib.file_digest(upload.file, "sha256").digest())  # type: ignore[call-overload]

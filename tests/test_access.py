@@ -58,10 +58,10 @@ def test_a_key_s_life(village, tmp_path):
         return run_cli("keys", *arguments, data_dir=service.data_dir)
 
     with serving(tmp_path, "--no-worker") as service:
-        assert service.http.get("/v1/jobs").status_code == 200
+        job = service.submit(village)
         first = keys("create", "ann").stdout.strip()
         assert "key is needed" in detail(service.http.get("/v1/jobs"), 401)
-        job = service.with_key(first).submit(village)
+        assert service.with_key(first).http.get(job).status_code == 200
         assert "exists" in keys("create", "ann").stderr
         keys("revoke", "ann")
         assert "revoked" in detail(service.with_key(first).http.get(job), 401)

@@ -41,7 +41,7 @@ def run_jobs(settings: Settings, is_stopping: Callable[[], bool] = lambda: False
             log_job(job.id, "started", attempt=job.attempts)
             if not _attempt(store, job):
                 log_job(job.id, "was removed or taken over")
-                if store.jobs.get(job.owner, job.id) is None:  # we may have stored a result since
+                if store.queue.was_removed(job):  # we may have stored a result since
                     store.files.remove(job.id)
 
 
