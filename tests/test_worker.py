@@ -77,6 +77,17 @@ def test_a_worker_that_is_asked_to_stop_finishes_its_job_and_takes_no_other(coun
         assert [service.http.get(job).json()["status"] for job in jobs] == ["successful", "accepted"]
 
 
+def test_a_worker_ends_when_all_of_its_processes_are_asked_to(village, tmp_path):
+    with (
+        serving(tmp_path, "--no-worker") as service,
+        running(tmp_path / "worker.log", "worker", data_dir=service.data_dir, small_job_points=0) as worker,
+    ):
+        service.label(village, tmp_path / "out")
+        for process in [worker, *worker.children()]:
+            process.terminate()
+        assert worker.wait(60) == 0
+
+
 def test_a_small_job_runs_beside_a_large_one(county, village, labelled_village, tmp_path):
     with serving(tmp_path, threads=1) as service:
         large = service.submit(county, votes=32)

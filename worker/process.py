@@ -18,7 +18,7 @@ from jobstore.scratch import remove_dead_scratch
 from jobstore.settings import Settings
 from jobstore.store import JobStore, migrated_store
 from worker.broker import RUN_JOBS, create_celery, wake_worker
-from worker.children import start_child
+from worker.children import STOP_SECONDS, start_child
 
 SWEEP_SECONDS = 2
 
@@ -29,7 +29,7 @@ def run_worker(settings: Settings) -> None:
     """Work until stopped. One job runs at a time, on all cores, and small ones may run beside it."""
     configure_logging(settings)
     app = create_celery(settings)
-    stopping = mmap.mmap(-1, 1)  # a flag that the forked child shares, with no lock to be left held
+    stopping, busy = mmap.mmap(-1, 1), mmap.mmap(-1, 1)  # flags that the forked child shares, with no lock to be held
 
     def is_stopping() -> bool:
         return bool(stopping[0])
@@ -37,17 +37,28 @@ def run_worker(settings: Settings) -> None:
     def run_jobs() -> None:
         from worker import jobs  # in the child only: neither CUDA nor a pool of threads survives a fork
 
-        jobs.run_jobs(settings, is_stopping)
+        try:
+            busy[0] = True
+            jobs.run_jobs(settings, is_stopping)
+        finally:
+            busy[0] = False
 
     def take_no_more_jobs(**_: object) -> None:
         stopping[0] = True
 
-    def start_sweeping(**_: object) -> None:
-        threading.Thread(target=_sweep, args=(app, store, is_stopping), daemon=True).start()
+    def watch() -> None:
+        _sweep(app, store, is_stopping)
+        while busy[0]:
+            time.sleep(0.2)
+        time.sleep(STOP_SECONDS)
+        os._exit(0)  # Celery's shutdown can hang if the child was signalled too, as systemd does by default
+
+    def start_watching(**_: object) -> None:
+        threading.Thread(target=watch, daemon=True).start()
 
     app.task(run_jobs, name=RUN_JOBS)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # any receiver keeps Celery from setting up its own
-    signals.worker_ready.connect(start_sweeping, weak=False)
+    signals.worker_ready.connect(start_watching, weak=False)
     signals.worker_shutting_down.connect(take_no_more_jobs, weak=False)
     warnings.filterwarnings("ignore", category=SecurityWarning)  # about root and pickle; we accept only JSON
     name = f"tilelabel-{os.getpid()}@{socket.gethostname()}"
