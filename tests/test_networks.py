@@ -67,6 +67,16 @@ def test_a_shipped_bundle_is_its_preset_and_small(architecture):
     assert sum(path.stat().st_size for path in bundle.folder.iterdir()) < 10_000_000
 
 
+def test_the_service_runs_each_shipped_model_and_their_ensemble(village, tmp_path):
+    names = [f"{architecture}-airborne" for architecture in ARCHITECTURES]
+    with serving(tmp_path) as service:
+        for model in (*names, ",".join(names)):
+            job = service.label(village, tmp_path / "out.laz", model=model, evaluate=True, merge_vegetation=True)
+            report = service.http.get(f"{job}/metrics").json()
+            assert report["model"] == model
+            assert report["evaluation"]["overall_accuracy"] > 0.9
+
+
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_the_papers_network_trains_exports_agrees_with_torch_and_serves(architecture, tmp_path):
     crops = {"preprocessing.crop_voxels": 2000, "preprocessing.crop_radius": None, "crops_per_step": 2, "steps": 12}
