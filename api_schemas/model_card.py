@@ -10,6 +10,8 @@ ATTRIBUTE_FIELDS: dict[Attribute, tuple[str, ...]] = {"colour": ("red", "green",
 HIGHEST_SOURCE_CODE = 65534
 NO_LABEL = HIGHEST_SOURCE_CODE + 1  # stands for a label that is missing or is no code; 0 may be a class
 
+SourceCode = Annotated[int, Field(ge=0, le=HIGHEST_SOURCE_CODE)]
+
 
 class Preprocessing(BaseModel):
     """How points become network inputs, in training and in serving alike. Lengths are metres."""
@@ -60,7 +62,7 @@ class ModelClass(BaseModel):
     name: str
     code: int = Field(ge=0, le=255, description="What is written for the class.")
     by_height: bool = Field(False, description="Whether height turns code 5 into 3, 4 or 5, or code 7 into 7 or 18.")
-    source_codes: list[Annotated[int, Field(ge=0, le=HIGHEST_SOURCE_CODE)]] = Field(
+    source_codes: list[SourceCode] = Field(
         [], description="What stood for the class in the training files. References are read with these."
     )
 

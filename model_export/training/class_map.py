@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, RootModel, ValidationError, model_validator
 
-from api_schemas.model_card import HIGHEST_SOURCE_CODE, NO_LABEL, ModelClass
+from api_schemas.model_card import NO_LABEL, ModelClass, SourceCode
 from api_schemas.problem import describe_invalid
 from model_export.training.tiles import CLASSES
 from tilelabel import asprs
@@ -19,9 +19,6 @@ IGNORED = "ignore"  # the name under which a map lists the codes of unlabelled p
 MAX_CLASSES = 64
 FIRST_FREE_CODE = 64  # ASPRS leaves the codes from here on to users
 SPARE_LEGACY_CODES = range(23, 32)  # for files that may be of a point format with five bits for the class
-_BY_HEIGHT = {asprs.HIGH_VEGETATION: {3, 4, 5}, asprs.LOW_NOISE: {7, 18}}
-
-SourceCode = Annotated[int, Field(ge=0, le=HIGHEST_SOURCE_CODE)]
 
 
 class MappedClass(BaseModel):
@@ -65,11 +62,13 @@ class ClassMap(RootModel[dict[str, MappedClass]]):
         """A class is written as its own first code that LAS can hold, or as ASPRS has its name, or as a free one."""
         named, standard = self._named(), {entry.name: entry.code for entry in CLASSES}
         written = {name: entry.write for name, entry in named.items() if entry.write}
-        split = {name: code for name in named for code, parts in _BY_HEIGHT.items() if set(named[name].codes) == parts}
         sources = {code for entry in self.root.values() for code in entry.codes}
         has_ground = any(asprs.GROUND in entry.codes for entry in named.values())
         split = {
-            name: code for name, code in split.items() if has_ground and not _BY_HEIGHT[code] & {*written.values()}
+            name: code
+            for name, entry in named.items()
+            for code, parts in asprs.SPLIT_BY_HEIGHT.items()
+            if has_ground and set(entry.codes) == set(parts) and set(parts).isdisjoint(written.values())
         }
         taken = {*written.values(), *(code for name in split for code in named[name].codes)}
         written = split | written

@@ -29,6 +29,7 @@ from tilelabel.coverage import FEWEST_POINTS
 from tilelabel.errors import BadOptionError, DeviceError, ModelError
 
 MILESTONES = 10
+CHECKPOINT_SECONDS = 120
 MOST_LOADERS = 16
 
 
@@ -47,7 +48,6 @@ def train(
     start_from: Bundle | None = None,
     device: str = "cpu",
     cores: int = 1,
-    checkpoint_seconds: float = 120,
     on_resume: Callable[[int], None] = lambda step: None,
     on_step: Callable[[int, float], None] = lambda step, loss: None,
     on_milestone: Callable[[list[Milestone]], None] = lambda history: None,
@@ -91,7 +91,7 @@ def train(
         if is_milestone := done * MILESTONES // recipe.steps > step * MILESTONES // recipe.steps:
             state.history.append(_milestone(state, corpus, device))
             on_milestone(state.history)
-        if is_milestone or time.monotonic() - saved_at >= checkpoint_seconds:
+        if is_milestone or time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
             state.optimizers = [optimizer.state_dict() for optimizer in optimizers]
             state.save(run)
             saved_at = time.monotonic()

@@ -115,7 +115,7 @@ def atomic_output(destination: Path) -> Iterator[BinaryIO]:
         partial_file.unlink(missing_ok=True)
 
 
-def remove_partial_outputs(folder: Path, process_id: int | None = None) -> None:
+def remove_partial_outputs(folder: Path, process_id: int) -> None:
     """Only a process that is killed outright leaves one."""
-    for path in folder.glob(_PARTIAL_NAME.format(process_id or "*", "*")):
+    for path in folder.glob(_PARTIAL_NAME.format(process_id, "*")):
         path.unlink(missing_ok=True)
