@@ -1,6 +1,7 @@
 import resource
 import signal
 import subprocess
+import sys
 
 import numpy as np
 import psutil
@@ -53,6 +54,23 @@ def test_stopping_the_command_stops_its_child(village, tmp_path, stop):
     assert (command.communicate()[1], command.returncode != 0) == ("", True)
     wait_for(lambda: not alive(children))
     assert not list(tmp_path.iterdir())
+
+
+def test_a_stop_that_arrives_within_a_finalizer_is_not_lost():
+    script = """
+import signal, time
+from tilelabel_cli.main import unwind_on_sigterm
+
+class Stopped:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+unwind_on_sigterm()
+Stopped()
+time.sleep(10)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (128 + signal.SIGTERM, "")
 
 
 @pytest.mark.parametrize("claim", ["points", "points in one chunk", "layer"])

@@ -1,7 +1,9 @@
 """The entry point. Any error that the user can act on is one line and a non-zero exit."""
 
+import os
 import signal
 import sys
+import threading
 from typing import NoReturn
 
 import typer
@@ -28,8 +30,23 @@ for command in (
 app.add_typer(keys.app, name="keys")
 
 
+def unwind_on_sigterm() -> None:
+    """So that no partial file stays. Finalizers and Cython callbacks swallow the exit, which is then tried again."""
+
+    def repeat_lost_exit(lost: "sys.UnraisableHookArgs") -> None:
+        if lost.exc_type is SystemExit:
+            retry = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM))
+            retry.daemon = True
+            retry.start()
+        else:
+            sys.__unraisablehook__(lost)
+
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.unraisablehook = repeat_lost_exit
+
+
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that no partial file stays
+    unwind_on_sigterm()
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="tilelabel", standalone_mode=False))
     except typer.TyperException as error:
