@@ -30,10 +30,10 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP_INSTALL) '.[$(RUNTIME)]'
+	$(PIP_INSTALL) '.[$(RUNTIME),products]'
 	$(BIN)/python -m tilelabel.warm_up
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(PIP_INSTALL) '.[$(RUNTIME),production,train,dev]'
+	$(PIP_INSTALL) '.[$(RUNTIME),production,products,train,dev]'
 	touch $@
