@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from api_schemas.options import AnyCase, FileFormat, LabelOptions
+from api_schemas.options import AnyCase, FileFormat, LabelOptions, OutputFormat
 from api_schemas.report import Stage
 
 Status = Literal["accepted", "running", "successful", "failed", "dismissed"]
@@ -15,11 +15,11 @@ Delivery = Literal["pending", "delivered", "failed"]
 class JobOptions(LabelOptions):
     """How to label an upload."""
 
-    output_format: Annotated[FileFormat | None, AnyCase] = Field(
+    output_format: Annotated[OutputFormat | None, AnyCase] = Field(
         None, description="By default `laz` for a LAZ upload, and `las` for any other."
     )
 
-    def format_for(self, input_format: FileFormat) -> FileFormat:
+    def format_for(self, input_format: FileFormat) -> OutputFormat:
         return self.output_format or ("laz" if input_format == "laz" else "las")
 
 

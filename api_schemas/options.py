@@ -9,12 +9,35 @@ from api_schemas.option_lists import NO_DEFAULTS, class_code, pairs, words
 DEFAULT_MODEL = "pointnest-airborne"
 
 FileFormat = Literal["las", "laz", "ply"]
+OutputFormat = Literal["las", "laz", "ply", "copc"]
+Product = Literal["dtm", "dsm", "chm", "stac", "view"]
 LengthUnit = Literal["m", "ft", "us-ft"]
 Device = Literal["auto", "cpu", "cuda"]
 Voting = Literal["blocks", "potential"]
 Attribute = Literal["colour", "intensity"]
 PLY_ROLES = ("x", "y", "z", "classification", "intensity", "red", "green", "blue", "return_number", "number_of_returns")
 FILE_FORMATS: tuple[FileFormat, ...] = get_args(FileFormat)
+SUFFIXES: dict[OutputFormat, str] = {"copc": ".copc.laz", "las": ".las", "laz": ".laz", "ply": ".ply"}
+PRODUCT_SUFFIXES: dict[Product, str] = {
+    "dtm": ".dtm.tif",
+    "dsm": ".dsm.tif",
+    "chm": ".chm.tif",
+    "stac": ".stac.json",
+    "view": ".view",
+}
+RASTERS: tuple[Product, ...] = ("dtm", "dsm", "chm")
+_COG = "image/tiff; application=geotiff; profile=cloud-optimized"
+RESULT_TYPES: dict[OutputFormat, str] = {
+    "las": "application/vnd.las",
+    "laz": "application/vnd.laszip",
+    "ply": "application/octet-stream",
+    "copc": "application/vnd.laszip+copc",
+}
+PRODUCT_TYPES: dict[Product, str] = {
+    **dict.fromkeys(RASTERS, _COG),
+    "stac": "application/geo+json",
+    "view": "application/octet-stream",
+}
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -52,6 +75,13 @@ class LabelOptions(BaseModel):
     min_confidence: float = Field(0, ge=0, le=1, description="Points with a lower confidence get class 1.")
     evaluate: bool = Field(False, description="Score the new classes against the file's own.")
     merge_vegetation: bool = Field(False, description="Score classes 3, 4 and 5 as one.")
+    height_above_ground: bool = Field(
+        False, description="Add each point's height above the terrain, in the unit of Z, as HeightAboveGround."
+    )
+    products: str | None = Field(
+        None, description="Files to make besides: dtm, dsm, chm (canopy height), stac, view (for the web page)."
+    )
+    resolution: float = Field(1, ge=0.1, le=100, description="The rasters' cell size in metres.")
 
     @field_validator("vegetation_heights", mode="before")
     @classmethod
@@ -91,6 +121,26 @@ class LabelOptions(BaseModel):
         if unknown := given.keys() - PLY_ROLES:
             raise ValueError(f"{min(unknown)[:40]!r} is not one of {', '.join(PLY_ROLES)}")
         return ",".join(f"{role}:{name}" for role, name in given.items()) or None
+
+    @field_validator("products", mode="before")
+    @classmethod
+    def _known_products(cls, value: object) -> str | None:
+        given = set() if value is None else {word.lower() for word in words(value)}
+        if unknown := given - PRODUCT_SUFFIXES.keys():
+            raise ValueError(f"{min(unknown)[:40]!r} is not one of {', '.join(PRODUCT_SUFFIXES)}")
+        return ",".join(key for key in PRODUCT_SUFFIXES if key in given) or None
+
+    @property
+    def product_keys(self) -> list[Product]:
+        return [key for key in PRODUCT_SUFFIXES if key in words(self.products or "")]
+
+    @property
+    def needs_confidence(self) -> bool:
+        return self.confidence or "view" in self.product_keys
+
+    @property
+    def needs_terrain(self) -> bool:
+        return self.height_above_ground or any(key in RASTERS for key in self.product_keys)
 
     @property
     def ply_names(self) -> dict[str, str]:

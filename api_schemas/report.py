@@ -27,5 +27,6 @@ class Report(BaseModel):
     provider: str = Field(description="What ran the network: an ONNX Runtime execution provider, or torch.")
     horizontal_unit: Unit
     vertical_unit: Unit
+    products: dict[str, str] = Field({}, description="The name of each product's file, which lies beside the result.")
     warnings: list[str]
     seconds: dict[Stage, float]

@@ -4,7 +4,7 @@ import uuid
 
 from sqlalchemy import ColumnElement, and_, select, update
 
-from api_schemas.options import FileFormat
+from api_schemas.options import OutputFormat
 from api_schemas.report import Report, Stage
 from jobstore.database import Sessions
 from jobstore.rows import JobRow, Now
@@ -44,7 +44,7 @@ class JobQueue:
         """False, here and below, if the job was removed or taken over."""
         return self._update_held(job, stage=stage, progress=progress, held_until=self._lease_end())
 
-    def succeed(self, job: JobRow, report: Report, output_format: FileFormat) -> bool:
+    def succeed(self, job: JobRow, report: Report, output_format: OutputFormat) -> bool:
         outcome = {"report": report.model_dump(mode="json"), "output_format": output_format}
         return self._update_held(job, status="successful", progress=100, **outcome, **_ENDED)
 

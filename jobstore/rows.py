@@ -8,7 +8,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 from sqlalchemy.sql.functions import FunctionElement
 
 from api_schemas.job import Delivery, Status
-from api_schemas.options import FileFormat
+from api_schemas.options import OutputFormat
 from api_schemas.report import Stage
 
 NO_KEY = ""  # the owner of whatever is made while the service asks for no keys
@@ -65,7 +65,7 @@ class JobRow(Base):
     stage: Mapped[Stage | None] = mapped_column(String)
     progress: Mapped[int] = mapped_column(default=0)
 
-    output_format: Mapped[FileFormat | None] = mapped_column(String)
+    output_format: Mapped[OutputFormat | None] = mapped_column(String)
     report: Mapped[dict[str, Any] | None]
     error: Mapped[str | None]  # why it failed, or why it waits for a retry
     created: Mapped[float] = mapped_column(default=Now())

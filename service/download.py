@@ -7,19 +7,19 @@ from urllib.parse import quote
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
+from api_schemas.options import RESULT_TYPES, SUFFIXES
 from jobstore.files import RESULT, FileStore
 from jobstore.rows import JobRow
-
-MEDIA_TYPES = {"las": "application/vnd.las", "laz": "application/vnd.laszip", "ply": "application/octet-stream"}
 
 
 def send_result(request: Request, job: JobRow, files: FileStore) -> Response:
     size, span, tag = files.size(job.id, RESULT), None, f'"{job.lease}"'
+    output_format = job.output_format or "las"
     headers = {
         "Accept-Ranges": "bytes",
-        "Content-Disposition": _attachment(f"{PurePosixPath(job.filename).stem}.labelled.{job.output_format}"),
+        "Content-Disposition": _attachment(f"{PurePosixPath(job.filename).stem}.labelled{SUFFIXES[output_format]}"),
         "Content-Length": str(size),
-        "Content-Type": MEDIA_TYPES[str(job.output_format)],
+        "Content-Type": RESULT_TYPES[output_format],
         "ETag": tag,
     }
     if request.method == "HEAD":

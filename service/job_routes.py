@@ -6,12 +6,13 @@ from celery import Celery
 from fastapi import APIRouter, BackgroundTasks, Depends, Form, Header, HTTPException, Query, Request, Response
 
 from api_schemas.job import Job, JobList, Link
+from api_schemas.options import RESULT_TYPES
 from api_schemas.report import Report
 from jobstore.logs import log_job
 from jobstore.rows import JobRow
 from jobstore.store import JobStore
 from service.admission import JOBS, Owner
-from service.download import MEDIA_TYPES, send_result
+from service.download import send_result
 from service.intake import submit
 from service.lookup import as_job, find_job
 from service.problems import documented
@@ -20,7 +21,7 @@ from worker.broker import wake_worker
 
 _UNKNOWN: dict[int | str, str] = {404: "There is no such job."}
 _UNFINISHED: dict[int | str, str] = {**_UNKNOWN, 409: "The job has not finished, or has failed."}
-_FILE: dict[str, object] = {"content": {kind: {} for kind in MEDIA_TYPES.values()}}
+_FILE: dict[str, object] = {"content": {kind: {} for kind in RESULT_TYPES.values()}}
 
 IdempotencyKey = Annotated[
     str | None, Header(pattern="^[ -~]{1,255}$", description="Repeating a request with it gives the same job.")

@@ -34,7 +34,7 @@ def test_models_lists_the_default():
     [
         ("label {text} {out}.laz", "is not a point cloud"),
         ("label {cut} {out}.laz", "is cut short"),
-        ("label {tile} {out}.txt", "must end in .las, .laz or .ply"),
+        ("label {tile} {out}.txt", "must end in .las, .laz, .copc.laz or .ply"),
         ("label {tile} {out}/absent.laz", "does not exist"),
         ("label {tile} {out}.laz --model nest", "unknown model 'nest'"),
         ("label {tile} {out}.laz --units yards", "'m', 'ft' or 'us-ft'"),

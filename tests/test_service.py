@@ -79,7 +79,7 @@ def test_scores_against_own_classes_or_a_second_file(service, village, tmp_path)
         (bytes, {"vote": "2"}, "vote: unknown name"),
         (bytes, {"crs": "EPSG:1"}, "bad option crs"),
         (bytes, {"only_classes": "8"}, "the model has no class 8"),
-        (bytes, {"output_format": "e57"}, "'las', 'laz' or 'ply'"),
+        (bytes, {"output_format": "e57"}, "'las', 'laz', 'ply' or 'copc'"),
     ],
 )
 def test_bad_submissions_are_refused_and_leave_nothing(service, village, tmp_path, content, options, cause):

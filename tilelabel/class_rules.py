@@ -38,8 +38,12 @@ class ClassRules:
         self.output_code = np.arange(256, dtype=np.uint8)
         self.output_code[list(mapped)] = self.targets
         self.names = list(names)
+        self.model_code = np.arange(256, dtype=np.uint8)  # what a kept class stands for
         for target in self.targets:
-            self.names[target] = " or ".join(names[code] for code in possible if self.output_code[code] == target)
+            sources = [code for code in possible if self.output_code[code] == target]
+            self.names[target] = " or ".join(names[code] for code in sources)
+            if len(sources) == 1 and target not in self.hidden:
+                self.model_code[target] = sources[0]
 
     @property
     def highest_code(self) -> int:

@@ -48,7 +48,9 @@ class Labels:
         self.codes = np.empty(cloud.point_count, np.uint8)
         # The model's choices, written or not.
         self.predicted = np.empty_like(self.codes) if is_scored and not rules.writes_all else self.codes
-        self.confidence = np.zeros(cloud.point_count, np.uint8) if options.confidence else None
+        self.confidence = np.zeros(cloud.point_count, np.uint8) if options.needs_confidence else None
+        is_recoded = rules.targets or not rules.writes_all
+        self.standard = np.full_like(self.codes, rules.undecided) if options.needs_terrain and is_recoded else None
         self._is_kept = np.isin(np.arange(256), rules.kept) & cloud.has_class_field
         self._writes_everywhere = rules.writes_all and rules.kept == rules.hidden
         codes, by_height = (
@@ -66,6 +68,8 @@ class Labels:
         hidden = chunk.withheld | np.isin(chunk.classes, rules.hidden, kind="sort")
         kept = hidden if rules.kept == rules.hidden else hidden | self._is_kept[chunk.classes]
         self.codes[span] = np.where(kept | placed | (not rules.writes_all), chunk.classes, blank)
+        if self.standard is not None:
+            self.standard[span][kept] = rules.model_code[chunk.classes[kept]]
         return hidden, kept
 
     def decide(self, ballots: Ballots) -> None:
@@ -79,6 +83,9 @@ class Labels:
         codes = self.rules.output_code.take(chosen)
         if self.predicted is not self.codes:
             self.predicted[indices] = codes
+        if self.standard is not None:
+            is_free = ~self._is_kept[self.codes[indices]]
+            self.standard[indices[is_free]] = chosen[is_free]
         if not self._writes_everywhere:
             written = self.rules.is_written[chosen] & ~self._is_kept[self.codes[indices]]
             indices, codes, percents, winning = (each[written] for each in (indices, codes, percents, winning))

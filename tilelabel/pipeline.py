@@ -18,12 +18,13 @@ from tilelabel.errors import BadFileError
 from tilelabel.formats import Cloud
 from tilelabel.formats.cloud import Advance, Verdicts, chunk_spans, require_attributes
 from tilelabel.formats.declared_units import parse_crs
-from tilelabel.formats.output import atomic_output, check_destination, choose_writer, naming_write_errors
+from tilelabel.formats.output import naming_write_errors
 from tilelabel.formats.units import MetricFrame, resolve_frame
 from tilelabel.inference import load_network
 from tilelabel.labels import Labels
 from tilelabel.metrics import Confusion, reference_table, with_reference
 from tilelabel.parallel import ordered_map, plan_batches
+from tilelabel.products import Outputs, check_outputs
 from tilelabel.progress import OnProgress, Progress
 from tilelabel.resources import Resources
 from tilelabel.tiling import MAX_DISTANCE, MAX_HEIGHT, BlockKey, BlockStore, in_range
@@ -43,11 +44,11 @@ def label_cloud(
     """Write `cloud` to `destination` with new classes. Several `bundles` vote as an ensemble."""
     progress, card = Progress(on_progress, options.votes * len(bundles)), bundles[0].card
     with progress.stage("inspect"):
-        check_destination(destination, [each.path for each in (cloud, reference) if each])
+        check_outputs(destination, options, [each.path for each in (cloud, reference) if each])
         rules, crs = ClassRules(card.classes, options), parse_crs(options.crs)
         require_attributes(cloud, card.preprocessing.attributes)
         frame = resolve_frame(cloud, options.units, options.z_units, crs)
-        write = choose_writer(cloud, destination, rules.highest_code, options.confidence, crs)
+        outputs = Outputs(cloud, destination, options, rules, frame, crs)
         resources = resources or Resources.from_environment()
         networks = [load_network(bundle, options.device, resources.backend) for bundle in bundles]
     truth = np.empty(cloud.point_count, np.uint8) if reference or options.evaluate else None
@@ -58,14 +59,12 @@ def label_cloud(
             warnings = _tile(cloud, reference, frame, card, blocks, labels, truth, advance)
         with progress.stage("infer", sum(blocks.sizes().values())) as advance:
             coverage = _infer(blocks, Panel(networks, options.votes, options.voting), resources, labels, advance)
-    with progress.stage("stitch", cloud.point_count) as advance, atomic_output(destination) as out:
-        write(out, Verdicts(labels.codes, labels.confidence), advance)
-    warnings += unlike_training(coverage, card.training) + sorted(cloud.warnings)
+    warnings += unlike_training(coverage, card.training)
     confusion = Confusion(options.merge_vegetation, card.classes, rules)
     evaluation = None if truth is None else _evaluate(truth, labels.predicted, confusion)
     if truth is not None and evaluation is None:
         warnings.append(f"nothing was scored: {(reference or cloud).name} has no classified points")
-    return Report(
+    report = Report(
         points=cloud.point_count,
         classes=labels.class_counts(),
         evaluation=evaluation,
@@ -76,6 +75,10 @@ def label_cloud(
         warnings=warnings,
         seconds=progress.seconds,
     )
+    with progress.stage("stitch", cloud.point_count) as advance:
+        products = outputs.write(Verdicts(labels.codes, labels.confidence, labels.standard), truth, report, advance)
+    warnings += sorted(cloud.warnings)
+    return report.model_copy(update={"products": products, "warnings": warnings, "seconds": progress.seconds})
 
 
 def _tile(

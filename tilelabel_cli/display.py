@@ -50,6 +50,8 @@ def print_report(report: Report) -> None:
     output.print(f"{report.points:,} points in {seconds:.1f} s, by {report.model} on {report.provider}")
     for axes, unit in (("X and Y", report.horizontal_unit), ("Z", report.vertical_unit)):
         output.print(f"Unit of {axes}: {unit.name} ({unit.source})")
+    if report.products:
+        output.print("Products:", ", ".join(report.products.values()))
     if report.evaluation:
         print_evaluation(report.evaluation)
 

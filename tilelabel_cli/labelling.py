@@ -23,7 +23,9 @@ def _option(field: str, metavar: str | None = None, more: str = "") -> Any:
 
 def label(
     source: Annotated[Path, Argument(metavar="IN", help="A LAS, LAZ or PLY file. It is never modified.")],
-    destination: Annotated[Path, Argument(metavar="OUT", help="Its suffix picks the format: .las, .laz or .ply.")],
+    destination: Annotated[
+        Path, Argument(metavar="OUT", help="Its suffix picks the format: .las, .laz, .copc.laz or .ply.")
+    ],
     model: Annotated[str, _option("model", "NAME|DIR", "A bundle's folder serves as a name.")] = _DEFAULTS.model,
     votes: Annotated[int, _option("votes", "N")] = _DEFAULTS.votes,
     voting: Annotated[str, _option("voting", "blocks|potential")] = _DEFAULTS.voting,
@@ -41,6 +43,9 @@ def label(
     evaluate: Annotated[bool, _option("evaluate")] = False,
     reference: Annotated[Path | None, Option(help="Score against this file of the same points.")] = None,
     merge_vegetation: Annotated[bool, _option("merge_vegetation")] = False,
+    height_above_ground: Annotated[bool, _option("height_above_ground")] = False,
+    products: Annotated[str | None, _option("products", "NAME,...")] = None,
+    resolution: Annotated[float, _option("resolution", "METRES")] = _DEFAULTS.resolution,
     as_json: AsJson = False,
 ) -> None:
     """Write a copy of a point cloud with ASPRS classes."""
@@ -73,6 +78,9 @@ def label(
             min_confidence=min_confidence,
             evaluate=evaluate,
             merge_vegetation=merge_vegetation,
+            height_above_ground=height_above_ground,
+            products=products,
+            resolution=resolution,
         )
     for warning in report.warnings:
         display.warn(warning)

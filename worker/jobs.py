@@ -10,7 +10,7 @@ from sqlalchemy.exc import OperationalError
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from api_schemas.job import JobOptions
-from api_schemas.options import FileFormat
+from api_schemas.options import SUFFIXES, OutputFormat
 from api_schemas.report import Report
 from jobstore.files import REFERENCE, RESULT, StorageError
 from jobstore.logs import log_job
@@ -81,7 +81,7 @@ def _for_the_user(error: TilelabelError) -> str:
     return str(error)
 
 
-def _label(store: JobStore, job: JobRow, scratch: Path, on_progress: OnProgress) -> tuple[Report, FileFormat]:
+def _label(store: JobStore, job: JobRow, scratch: Path, on_progress: OnProgress) -> tuple[Report, OutputFormat]:
     options, reference = JobOptions.model_validate(job.options), None
     if job.url:
         source = remote_input(job.url, store.settings, scratch / "input", on_progress)
@@ -92,8 +92,10 @@ def _label(store: JobStore, job: JobRow, scratch: Path, on_progress: OnProgress)
         truth = stored_input(store, job.id, [REFERENCE], scratch / REFERENCE, on_progress)
         reference = open_cloud(truth, job.reference_filename)
     output_format = options.format_for(cloud.format)
-    result = scratch / f"{RESULT}.{output_format}"
+    result = scratch / (RESULT + SUFFIXES[output_format])
     bundles = find_ensemble(options.model, store.settings.models_dir, by_name_only=True)
     report = label_cloud(cloud, result, bundles, options, reference=reference, on_progress=on_progress)
+    for key, name in report.products.items():
+        store.files.put(job.id, key, scratch / name)
     store.files.put(job.id, RESULT, result)
     return report, output_format

@@ -36,6 +36,7 @@ class Verdicts:
 
     classes: np.ndarray  # uint8
     confidence: np.ndarray | None = None  # uint8 percent
+    standard: np.ndarray | None = None  # the classes without `map_classes` and `only_classes`, if they differ
 
     def __getitem__(self, span: slice) -> "Verdicts":
         return Verdicts(self.classes[span], None if self.confidence is None else self.confidence[span])

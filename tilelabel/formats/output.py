@@ -14,7 +14,7 @@ import lazrs
 import numpy as np
 import pyproj
 
-from api_schemas.options import FILE_FORMATS, FileFormat
+from api_schemas.options import SUFFIXES, OutputFormat
 from tilelabel.errors import BadOptionError, OutputError
 from tilelabel.formats import Cloud
 from tilelabel.formats.cloud import Advance, Verdicts
@@ -30,17 +30,21 @@ Writer = Callable[[BinaryIO, Verdicts, Advance], None]
 _PARTIAL_NAME = ".tilelabel-{}-{}.partial"  # a process id, and a token
 
 
-def format_of(path: Path) -> FileFormat:
-    for file_format in FILE_FORMATS:
-        if path.suffix.lower() == f".{file_format}":
-            return file_format
-    raise BadOptionError(f"the output's name must end in .las, .laz or .ply, and {path.name!r} does not")
+def format_of(path: Path) -> OutputFormat:
+    for output_format, suffix in SUFFIXES.items():
+        if path.name.lower().endswith(suffix):
+            return output_format
+    raise BadOptionError(f"the output's name must end in .las, .laz, .copc.laz or .ply, and {path.name!r} does not")
 
 
-def check_codes(cloud: Cloud, output_format: FileFormat, highest_code: int) -> None:
+def stem_of(path: Path) -> str:
+    return path.name[: -len(SUFFIXES[format_of(path)])]
+
+
+def check_codes(cloud: Cloud, output_format: OutputFormat, highest_code: int) -> None:
     """A class is never wrapped to fit."""
     if isinstance(cloud, LasCloud):
-        if output_format == "ply" or cloud.point_format >= FIRST_EXTENDED_FORMAT:
+        if output_format in ("ply", "copc") or cloud.point_format >= FIRST_EXTENDED_FORMAT:
             return
         field, most = f"point format {cloud.point_format}", LEGACY_CLASS_BITS
     elif output_format == "ply" and cloud.class_property and cloud.vertices.dtype[cloud.class_property] == np.int8:
@@ -62,7 +66,7 @@ def choose_writer(
     """
     output_format = format_of(destination)
     check_codes(cloud, output_format, highest_code)
-    if destination.name.lower().endswith(".copc.laz") and not (isinstance(cloud, LasCloud) and is_copc(cloud)):
+    if output_format == "copc" and not (isinstance(cloud, LasCloud) and is_copc(cloud)):
         raise BadOptionError(f"{cloud.name} is not COPC, so the output would not be: leave .copc out of its name")
     if not isinstance(cloud, LasCloud):
         if output_format == "ply":
@@ -70,7 +74,7 @@ def choose_writer(
         return PlyAsLas(cloud, output_format == "laz", with_confidence, crs).write
     target = LasRecords(cloud, with_confidence)
     return (
-        LasAsPly(cloud, target) if output_format == "ply" else LasWriter(cloud, target, output_format == "laz")
+        LasAsPly(cloud, target) if output_format == "ply" else LasWriter(cloud, target, output_format != "las")
     ).write
 
 
