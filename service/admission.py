@@ -21,7 +21,10 @@ from jobstore.store import JobStore
 from service.problems import OUTAGES, WAIT_FOR_ROOM, outage, problem
 
 JOBS, UPLOADS, DOCS_FILES = "/v1/jobs", "/v1/uploads", "/docs/static"
+PAGE_FILES = "/page"
+_PUBLIC_FOLDERS = (f"{DOCS_FILES}/", f"{PAGE_FILES}/")
 _PUBLIC = frozenset({"/", "/docs", "/openapi.json", "/healthz", "/readyz"})  # all else needs a key
+_DOWNLOAD_COOKIE = "tilelabel_download"
 _DISK_CHECK_BYTES = 16 << 20
 
 bearer_key = HTTPBearer(auto_error=False, description="An API key, if the service has any.")  # for the OpenAPI document
@@ -42,7 +45,7 @@ class Admission:
         self._needs_keys = store.keys.any_made()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in _PUBLIC or scope["path"].startswith(f"{DOCS_FILES}/"):
+        if scope["type"] != "http" or scope["path"] in _PUBLIC or scope["path"].startswith(_PUBLIC_FOLDERS):
             return await self._app(scope, receive, send)
         request, received = Request(scope), 0
 
@@ -87,6 +90,8 @@ class Admission:
         if not self._needs_keys:
             return NO_KEY
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        if not scheme and request.method == "GET":  # a browser's download cannot carry a header
+            scheme, secret = "bearer", request.cookies.get(_DOWNLOAD_COOKIE, "")
         return self._store.keys.name_of(secret.strip()) if scheme.lower() == "bearer" else None
 
     def _check_rate(self, caller: str) -> None:

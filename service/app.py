@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager, nullcontext
 from importlib.metadata import version
 
 from fastapi import FastAPI
-from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
 from starlette.middleware import Middleware
@@ -17,6 +16,7 @@ from service.admission import DOCS_FILES, Admission, Owner
 from service.chores import doing_chores
 from service.job_routes import job_routes
 from service.monitoring import RequestTimer, monitoring_routes
+from service.page_routes import add_page
 from service.problems import answer_with_problems, documented
 from service.site_guard import SiteGuard
 from service.upload_routes import announce_tus, upload_routes
@@ -69,8 +69,5 @@ def create_app(store: JobStore, *, with_worker: bool, listening_on: str = "127.0
         """The cards of the models that a job may name."""
         return [Bundle.load(folder).card for folder in bundle_folders(settings.models_dir).values()]
 
-    @app.get("/", include_in_schema=False)
-    async def home() -> RedirectResponse:
-        return RedirectResponse("docs")
-
+    add_page(app)
     return app

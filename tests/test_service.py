@@ -178,7 +178,7 @@ def test_pages_of_other_sites_are_refused(service):
 def test_models_health_and_docs(service, bundle):
     assert service.http.get("/v1/models").json()[0] == bundle.card.model_dump(mode="json")
     assert service.http.get("/healthz").json() == {"status": "ok"}
-    assets = re.findall(r'(?:src|href)="(.*?)"', service.http.get("/", follow_redirects=True).text)
+    assets = re.findall(r'(?:src|href)="(.*?)"', service.http.get("/docs").text)
     assert [asset.startswith("/docs/") and service.http.get(asset).status_code for asset in assets] == [200] * 3
     paths = service.http.get("/openapi.json").json()["paths"]
     assert len([method for path in paths.values() for method in path]) == 15
