@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -18,6 +18,9 @@ class StorageError(Exception):
 class FileStore(Protocol):
     def put(self, job_id: str, name: str, source: Path) -> None:
         """Store a scratch file, whole and durably. It may be gone afterwards."""
+
+    def copy(self, job_id: str, name: str, to_job_id: str) -> None:
+        """Give another job the same file, which then outlives the first."""
 
     def size(self, job_id: str, name: str) -> int: ...
 
@@ -43,6 +46,14 @@ class FolderStore:
             folder.mkdir(parents=True, exist_ok=True)
             _sync(source)
             source.replace(folder / name)
+            _sync(folder)
+            _sync(self._root)
+
+    def copy(self, job_id: str, name: str, to_job_id: str) -> None:
+        folder = self._root / to_job_id
+        with _as_storage_errors(), suppress(FileExistsError):  # a repeated request has made it
+            folder.mkdir(exist_ok=True)
+            (folder / name).hardlink_to(self._root / job_id / name)  # stored files never change
             _sync(folder)
             _sync(self._root)
 

@@ -54,6 +54,8 @@ class JobRow(Base):
     parts: Mapped[list[str]] = mapped_column(default=list)  # the stored files that, end to end, are the input
     url: Mapped[str | None]  # of the input, if it has no parts
     reference_filename: Mapped[str | None]
+    reference_parts: Mapped[list[str]] = mapped_column(default=list)
+    reference_url: Mapped[str | None]
     options: Mapped[dict[str, Any]]
     work: Mapped[int | None]  # points times passes, if known
 
@@ -77,6 +79,8 @@ class JobRow(Base):
     webhook_secret: Mapped[str | None]
     webhook_attempts: Mapped[int] = mapped_column(default=0)
     webhook_due: Mapped[float] = mapped_column(default=0)
+    webhook_progress: Mapped[int | None]  # the progress that is next worth a call, if such calls were asked for
+    ogc_request: Mapped[dict[str, Any] | None]  # the outputs and callbacks that an OGC client asked for
 
 
 class UploadRow(Base):

@@ -1,6 +1,7 @@
 """Files in S3. The endpoint and credentials come from the AWS_* environment variables."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -10,7 +11,7 @@ from obstore.store import S3Store
 
 from jobstore.files import PIECE_BYTES, StorageError
 
-_MIN_PART_BYTES, _MAX_PARTS = 5 << 20, 10_000  # S3's own limits
+_MIN_PART_BYTES, _MAX_PARTS, _MAX_COPY_BYTES = 5 << 20, 10_000, 5 * 10**9  # S3's own limits
 
 
 class BucketStore:
@@ -18,9 +19,17 @@ class BucketStore:
         self._bucket, self._folder = _open(folder_url)
 
     def put(self, job_id: str, name: str, source: Path) -> None:
-        part_bytes = max(_MIN_PART_BYTES, source.stat().st_size // _MAX_PARTS + 1)
-        with _as_storage_errors():
-            self._bucket.put(self._key(job_id, name), source, chunk_size=part_bytes, max_concurrency=4)
+        self._upload(self._key(job_id, name), source, source.stat().st_size)
+
+    def copy(self, job_id: str, name: str, to_job_id: str) -> None:
+        if (size := self.size(job_id, name)) > _MAX_COPY_BYTES:
+            with ThreadPoolExecutor(1) as reader:  # obstore cannot read on the thread that waits for its upload
+                pieces = self.read(job_id, name)
+                relayed = iter(lambda: reader.submit(next, pieces, b"").result(), b"")
+                self._upload(self._key(to_job_id, name), relayed, size)
+        else:
+            with _as_storage_errors():
+                self._bucket.copy(self._key(job_id, name), self._key(to_job_id, name))
 
     def size(self, job_id: str, name: str) -> int:
         with _as_storage_errors():
@@ -40,6 +49,10 @@ class BucketStore:
     def check(self) -> None:
         with _as_storage_errors():
             self._bucket.list(self._key("none", "")).collect()
+
+    def _upload(self, key: str, source: Path | Iterator[bytes], size: int) -> None:
+        with _as_storage_errors():
+            self._bucket.put(key, source, chunk_size=max(_MIN_PART_BYTES, size // _MAX_PARTS + 1), max_concurrency=4)
 
     def _key(self, job_id: str, name: str) -> str:
         return f"{self._folder}jobs/{job_id}/{name}"

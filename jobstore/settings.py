@@ -37,6 +37,11 @@ def _like(pattern: str, example: str) -> AfterValidator:
 HostName = Annotated[str, AnyCase, _like(_HOST, "lidar.example.org")]
 HostAndPort = Annotated[str, AnyCase, _like(_HOST + _PORT, "data.example.org or data.example.org:8443")]
 Origin = Annotated[str, AnyCase, _like(f"https?://{_HOST}{_PORT}", "https://gis.example.org")]
+PublicUrl = Annotated[
+    str,
+    _like(rf"https?://{_HOST}{_PORT}(/[A-Za-z0-9._~-]+)*/?", "https://example.org/lidar"),
+    AfterValidator(lambda url: url.rstrip("/")),
+]
 S3Folder = Annotated[
     str,
     _like(r"s3://[a-z0-9.-]+(/[^/?#]+)*/?", "s3://bucket/folder"),
@@ -57,6 +62,7 @@ class Settings(BaseSettings):
     storage_url: S3Folder | None = None
     models_dir: DirectoryPath | None = None
 
+    public_url: PublicUrl | None = None
     allowed_hosts: Annotated[list[HostName], NoDecode, _Split, _Join] = Field(default_factory=list)
     allowed_origins: Annotated[list[Origin], NoDecode, _Split, _Join] = Field(default_factory=list)
     outbound_hosts: Annotated[list[HostAndPort], NoDecode, _Split, _Join] = Field(default_factory=list)

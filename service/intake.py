@@ -3,6 +3,7 @@
 import shutil
 import uuid
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from fastapi import HTTPException, UploadFile
@@ -12,10 +13,10 @@ from api_schemas.model_card import ModelCard
 from jobstore.files import PIECE_BYTES, REFERENCE, UPLOAD
 from jobstore.garbage import remove_unless_claimed
 from jobstore.outbound import check_input_url, check_web_url
-from jobstore.rows import JobRow
+from jobstore.rows import JobRow, UploadRow
 from jobstore.scratch import scratch_folder
 from jobstore.store import JobStore
-from service.lookup import find_upload
+from service.lookup import find_job, find_upload
 from service.submission import Submission, plain_name
 from tilelabel.bundle import find_ensemble
 from tilelabel.class_rules import ClassRules
@@ -53,7 +54,7 @@ def _queue(job: JobRow, form: Submission, store: JobStore) -> None:
     if form.webhook_url:
         check_web_url(form.webhook_url, settings)
         job.webhook, job.webhook_url, job.webhook_secret = "pending", form.webhook_url, form.webhook_secret
-    points = None
+    points, borrowed = None, {}  # by the id of a job or an upload, its files that this job needs too
     with scratch_folder(settings) as scratch:
         reference = _receive(form.reference, scratch / REFERENCE) if form.reference else None
         if form.file:
@@ -61,18 +62,66 @@ def _queue(job: JobRow, form: Submission, store: JobStore) -> None:
             _check(cloud, reference, cards[0], rules, options)
             job.filename, job.parts, points = cloud.name, [UPLOAD], cloud.point_count
         elif form.url:
-            check_input_url(form.url, settings)
-            job.filename, job.url = plain_name(unquote(form.url.partition("?")[0])), form.url
+            job.filename, job.url = _name_in(form.url), form.url
         elif form.upload:
-            points = _take_over_upload(job, form.upload, store) // _BYTES_PER_POINT
+            upload = _whole_upload(store, job.owner, form.upload)
+            job.id, job.filename, job.parts = upload.id, upload.filename, upload.parts
+            points = upload.length // _BYTES_PER_POINT
+        elif form.job:
+            earlier = find_job(store, job.owner, form.job.rpartition("/")[2])
+            keeps_reference = not (reference or form.reference_url or form.reference_upload)
+            borrowed[earlier.id] = _take_inputs(job, earlier, keeps_reference)
+            points = None if earlier.work is None else earlier.work // _passes(earlier.options)
+        if spent := _set_reference(job, form, reference, store):
+            borrowed[spent.id] = spent.parts
+        for url in filter(None, (job.url, job.reference_url)):
+            check_input_url(url, settings)
         if not form.upload:  # an upload's files are looked after already
             remove_unless_claimed(store.sessions, job.id)
         for path in list(scratch.iterdir()):
             store.files.put(job.id, path.name, path)
-    job.options, job.reference_filename = options.model_dump(mode="json"), reference.name if reference else None
-    job.work = None if points is None else points * options.votes * len(cards)
+    for lender, names in borrowed.items():
+        for name in names:
+            store.files.copy(lender, name, job.id)
+    job.options = options.model_dump(mode="json")
+    job.work = None if points is None else points * _passes(job.options)
     if not store.jobs.add(job, from_upload=form.upload is not None):
         raise HTTPException(409, "another request has just used this upload or Idempotency-Key")
+    if spent and store.uploads.remove(spent):
+        store.files.remove(spent.id)
+
+
+def _passes(options: dict[str, Any]) -> int:
+    return options["votes"] * len(options["model"].split(","))
+
+
+def _name_in(url: str) -> str:
+    return plain_name(unquote(url.partition("?")[0]))
+
+
+def _take_inputs(job: JobRow, earlier: JobRow, with_reference: bool) -> list[str]:
+    """Returns the names of the stored files among them."""
+    job.filename, job.parts, job.url = earlier.filename, earlier.parts, earlier.url
+    if not with_reference:
+        return earlier.parts
+    job.reference_filename, job.reference_url = earlier.reference_filename, earlier.reference_url
+    job.reference_parts = earlier.reference_parts
+    return earlier.parts + earlier.reference_parts
+
+
+def _set_reference(job: JobRow, form: Submission, received: Cloud | None, store: JobStore) -> UploadRow | None:
+    """Returns the upload that holds the reference, if one does."""
+    if received:
+        job.reference_filename, job.reference_parts = received.name, [REFERENCE]
+    elif form.reference_url:
+        job.reference_filename, job.reference_url = _name_in(form.reference_url), form.reference_url
+    elif form.reference_upload:
+        upload = _whole_upload(store, job.owner, form.reference_upload)
+        if upload.id == job.id:
+            raise HTTPException(422, "the reference is the input itself: use evaluate=true to score against that")
+        job.reference_filename, job.reference_parts = upload.filename, upload.parts
+        return upload
+    return None
 
 
 def _receive(upload: UploadFile, path: Path, ply_names: dict[str, str] | None = None) -> Cloud:
@@ -88,9 +137,8 @@ def _check(cloud: Cloud, reference: Cloud | None, card: ModelCard, rules: ClassR
     check_codes(cloud, options.format_for(cloud.format), rules.highest_code)
 
 
-def _take_over_upload(job: JobRow, id_or_url: str, store: JobStore) -> int:
-    upload = find_upload(store, job.owner, id_or_url.rpartition("/")[2])
+def _whole_upload(store: JobStore, owner: str, id_or_url: str) -> UploadRow:
+    upload = find_upload(store, owner, id_or_url.rpartition("/")[2])
     if upload.received < upload.length:
         raise HTTPException(409, f"the upload has only {upload.received:,} of its {upload.length:,} bytes")
-    job.id, job.filename, job.parts = upload.id, upload.filename, upload.parts
-    return upload.length
+    return upload

@@ -15,12 +15,15 @@ SECRET_PREFIX = "whsec_"
 
 
 class Submission(JobOptions):
-    """The form of `POST /v1/jobs`. It takes one of `file`, `upload` and `url`."""
+    """The form of `POST /v1/jobs`. It takes one of `file`, `upload`, `url` and `job`."""
 
     file: UploadFile | None = Field(None, description="A LAS, LAZ or PLY file.")
     upload: str | None = Field(None, max_length=MAX_URL_LENGTH, description="The id or URL of a finished tus upload.")
     url: str | None = Field(None, max_length=MAX_URL_LENGTH, description="An http, https or s3 URL of the input.")
+    job: str | None = Field(None, max_length=MAX_URL_LENGTH, description="A job whose input and reference to reuse.")
     reference: UploadFile | None = Field(None, description="The same points in the same order, with true classes.")
+    reference_upload: str | None = Field(None, max_length=MAX_URL_LENGTH, description="The reference, as an `upload`.")
+    reference_url: str | None = Field(None, max_length=MAX_URL_LENGTH, description="The reference, as a `url`.")
     webhook_url: str | None = Field(None, max_length=MAX_URL_LENGTH, description="Is sent the job when it has ended.")
     webhook_secret: str | None = Field(None, description="Signs the webhook: `whsec_` and 24 to 64 bytes in base64.")
 
@@ -42,8 +45,10 @@ class Submission(JobOptions):
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        if sum(source is not None for source in (self.file, self.upload, self.url)) != 1:
-            raise ValueError("a job takes one of file, upload and url")
+        if sum(source is not None for source in (self.file, self.upload, self.url, self.job)) != 1:
+            raise ValueError("a job takes one of file, upload, url and job")
+        if sum(source is not None for source in (self.reference, self.reference_upload, self.reference_url)) > 1:
+            raise ValueError("a job takes at most one of reference, reference_upload and reference_url")
         if (self.webhook_url is None) != (self.webhook_secret is None):
             raise ValueError("webhook_url and webhook_secret go together")
         return self

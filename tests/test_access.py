@@ -87,6 +87,8 @@ def test_every_route_wants_a_key_and_hides_another_key_s_jobs(service, key, vill
         if "{" in path:
             assert bob.http.request(**request).status_code == 404, request
     assert "no upload" in detail(bob.post_fields(upload=upload), 404)
+    assert "no upload" in detail(bob.post(village, reference_upload=upload), 404)
+    assert "no job" in detail(bob.post_fields(job=ids["job_id"]), 404)
     assert bob.http.get("/v1/jobs").json()["jobs"] == []
     assert bob.submit(village, headers={"Idempotency-Key": "same"}) != job
     assert [ann.http.head(url, headers=TUS).status_code for url in (f"{job}/result", upload)] == [200, 200]

@@ -107,7 +107,9 @@ def test_a_code_that_the_output_cannot_hold_is_refused_at_submission(service, tm
 
 def test_other_bad_requests(service, village, tmp_path):
     assert "multipart" in detail(service.http.post("/v1/jobs", content=b"LASF"), 415)
-    assert "one of file, upload and url" in detail(service.http.post("/v1/jobs", files={"votes": (None, "1")}), 422)
+    assert "one of file, upload, url and job" in detail(
+        service.http.post("/v1/jobs", files={"votes": (None, "1")}), 422
+    )
     assert "put @" in detail(service.http.post("/v1/jobs", files={"file": (None, "tile.laz")}), 422)
     assert "more than once" in detail(service.http.post("/v1/jobs", files=[("file", b"a"), ("file", b"b")]), 422)
     assert "in the form" in detail(service.http.post("/v1/jobs?votes=2", files={"file": village.read_bytes()}), 422)

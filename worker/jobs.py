@@ -83,13 +83,15 @@ def _for_the_user(error: TilelabelError) -> str:
 
 def _label(store: JobStore, job: JobRow, scratch: Path, on_progress: OnProgress) -> tuple[Report, OutputFormat]:
     options, reference = JobOptions.model_validate(job.options), None
-    if job.url:
-        source = remote_input(job.url, store.settings, scratch / "input", on_progress)
-    else:
-        source = stored_input(store, job.id, job.parts, scratch / "input", on_progress)
-    cloud = open_cloud(source, job.filename, options.ply_names)
+
+    def fetch(url: str | None, parts: list[str], copy: Path) -> Path:
+        if url:
+            return remote_input(url, store.settings, copy, on_progress)
+        return stored_input(store, job.id, parts, copy, on_progress)
+
+    cloud = open_cloud(fetch(job.url, job.parts, scratch / "input"), job.filename, options.ply_names)
     if job.reference_filename:
-        truth = stored_input(store, job.id, [REFERENCE], scratch / REFERENCE, on_progress)
+        truth = fetch(job.reference_url, job.reference_parts, scratch / REFERENCE)
         reference = open_cloud(truth, job.reference_filename)
     output_format = options.format_for(cloud.format)
     result = scratch / (RESULT + SUFFIXES[output_format])

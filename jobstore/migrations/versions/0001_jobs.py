@@ -19,6 +19,8 @@ def upgrade() -> None:
         Column("parts", JSON, nullable=False),
         Column("url", String),
         Column("reference_filename", String),
+        Column("reference_parts", JSON, nullable=False),
+        Column("reference_url", String),
         Column("options", JSON, nullable=False),
         Column("work", BigInteger),
         Column("status", String, nullable=False),
@@ -39,6 +41,8 @@ def upgrade() -> None:
         Column("webhook_secret", String),
         Column("webhook_attempts", BigInteger, nullable=False),
         Column("webhook_due", Double, nullable=False),
+        Column("webhook_progress", BigInteger),
+        Column("ogc_request", JSON),
         UniqueConstraint("owner", "idempotency_key", name="uq_jobs_idempotency"),
     )
     unfinished = text("finished IS NULL")
