@@ -44,7 +44,7 @@ class Job(BaseModel):
     created: datetime
     started: datetime | None
     finished: datetime | None
-    links: list[Link] = Field(description="`self`, and on success `result` and `metrics`.")
+    links: list[Link] = Field(description="`self`, and on success `result`, `metrics` and each product's key.")
 
 
 class JobList(BaseModel):

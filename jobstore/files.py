@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-UPLOAD, REFERENCE, RESULT = "upload", "reference", "result"
+UPLOAD, REFERENCE, RESULT = "upload", "reference", "result"  # a product is stored under its key
 PIECE_BYTES = 1 << 20
 
 

@@ -1,25 +1,43 @@
-"""Sending a result from the file store, whole or in part (RFC 9110, section 14)."""
+"""Sending a job's files from the file store, whole or in part (RFC 9110, section 14)."""
 
 import re
-from pathlib import PurePosixPath
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from urllib.parse import quote
 
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
-from api_schemas.options import RESULT_TYPES, SUFFIXES
+from api_schemas.job_files import renamed_stac
+from api_schemas.options import PRODUCT_TYPES, RESULT_TYPES
 from jobstore.files import RESULT, FileStore
 from jobstore.rows import JobRow
+from service.lookup import download_names
+
+Reader = Callable[[range | None], Iterator[bytes]]
 
 
-def send_result(request: Request, job: JobRow, files: FileStore) -> Response:
-    size, span, tag = files.size(job.id, RESULT), None, f'"{job.lease}"'
-    output_format = job.output_format or "las"
+def media_types(job: JobRow) -> Mapping[str, str]:
+    return {RESULT: RESULT_TYPES[job.output_format or "las"], **{str(key): kind for key, kind in PRODUCT_TYPES.items()}}
+
+
+def send_output(request: Request, job: JobRow, key: str, files: FileStore) -> Response:
+    """The result, or a product."""
+    names = download_names(job)
+    send = partial(send_file, request, names[key], media_types(job)[key], str(job.lease))
+    if key != "stac":
+        return send(files.size(job.id, key), partial(files.read, job.id, key))
+    item = renamed_stac(b"".join(files.read(job.id, key)), names)
+    return send(len(item), lambda span: iter([item[span.start : span.stop] if span else item]))
+
+
+def send_file(request: Request, name: str, media_type: str, version: str, size: int, read: Reader) -> Response:
+    span, tag = None, f'"{version}"'
     headers = {
         "Accept-Ranges": "bytes",
-        "Content-Disposition": _attachment(f"{PurePosixPath(job.filename).stem}.labelled{SUFFIXES[output_format]}"),
+        "Content-Disposition": _attachment(name),
         "Content-Length": str(size),
-        "Content-Type": RESULT_TYPES[output_format],
+        "Content-Type": media_type,
         "ETag": tag,
     }
     if request.method == "HEAD":
@@ -28,7 +46,7 @@ def send_result(request: Request, job: JobRow, files: FileStore) -> Response:
         span = _span(request.headers["range"], size)
     if span:
         headers |= {"Content-Length": str(len(span)), "Content-Range": f"bytes {span[0]}-{span[-1]}/{size}"}
-    return StreamingResponse(files.read(job.id, RESULT, span), 206 if span else 200, headers)
+    return StreamingResponse(read(span), 206 if span else 200, headers)
 
 
 def _span(header: str, size: int) -> range | None:

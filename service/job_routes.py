@@ -6,22 +6,24 @@ from celery import Celery
 from fastapi import APIRouter, BackgroundTasks, Depends, Form, Header, HTTPException, Query, Request, Response
 
 from api_schemas.job import Job, JobList, Link
-from api_schemas.options import RESULT_TYPES
+from api_schemas.options import PRODUCT_TYPES, RESULT_TYPES
 from api_schemas.report import Report
+from jobstore.files import RESULT
 from jobstore.logs import log_job
 from jobstore.rows import JobRow
 from jobstore.store import JobStore
 from service.admission import JOBS, Owner
-from service.download import send_result
+from service.download import send_output
 from service.intake import submit
-from service.lookup import as_job, find_job
+from service.lookup import as_job, download_names, find_job
 from service.problems import documented
 from service.submission import Submission, refuse_slips
 from worker.broker import wake_worker
 
 _UNKNOWN: dict[int | str, str] = {404: "There is no such job."}
 _UNFINISHED: dict[int | str, str] = {**_UNKNOWN, 409: "The job has not finished, or has failed."}
-_FILE: dict[str, object] = {"content": {kind: {} for kind in RESULT_TYPES.values()}}
+_FILE: dict[str, object] = {"content": {kind: {} for kind in (*RESULT_TYPES.values(), *PRODUCT_TYPES.values())}}
+_DOWNLOAD = {200: _FILE, 206: _FILE, **documented(_UNFINISHED)}
 
 IdempotencyKey = Annotated[
     str | None, Header(pattern="^[ -~]{1,255}$", description="Repeating a request with it gives the same job.")
@@ -85,16 +87,23 @@ def job_routes(store: JobStore, celery: Celery) -> APIRouter:
         log_job(row.id, "deleted", key=row.owner)
         return as_job(row).model_copy(update={"status": "dismissed", "stage": None, "links": []})
 
-    @router.get(
-        "/{job_id}/result", response_class=Response, responses={200: _FILE, 206: _FILE, **documented(_UNFINISHED)}
-    )
+    @router.get("/{job_id}/result", response_class=Response, responses=_DOWNLOAD)
     def get_result(request: Request, row: Annotated[JobRow, Depends(successful)]) -> Response:
         """The labelled file. Range requests work."""
-        return send_result(request, row, store.files)
+        return send_output(request, row, RESULT, store.files)
+
+    @router.get("/{job_id}/products/{key}", response_class=Response, responses=_DOWNLOAD)
+    def get_product(request: Request, row: Annotated[JobRow, Depends(successful)], key: str) -> Response:
+        """A product by its key, or any of the job's files by its name, as the STAC item links them. Ranges work."""
+        for known, name in download_names(row).items():
+            if key in (known, name):
+                return send_output(request, row, known, store.files)
+        raise HTTPException(404, f"the job made no {key!r}: its `products` were {row.options['products'] or 'none'}")
 
     @router.get("/{job_id}/metrics", responses=documented(_UNFINISHED))
     def get_metrics(row: Annotated[JobRow, Depends(successful)]) -> Report:
         """Points and mean confidence per class, and scores if the job had reference labels."""
-        return Report.model_validate(row.report)
+        products = {key: name for key, name in download_names(row).items() if key != RESULT}
+        return Report.model_validate(row.report).model_copy(update={"products": products})
 
     return router

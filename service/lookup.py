@@ -1,10 +1,12 @@
 """From an id to a row, and from that to what its owner is shown. Another key's id is as unknown as a wrong one."""
 
 import re
+from pathlib import PurePosixPath
 
 from fastapi import HTTPException
 
 from api_schemas.job import Job, Link
+from api_schemas.job_files import RESULT, file_names
 from jobstore.rows import JobRow, UploadRow
 from jobstore.store import JobStore
 from service.admission import JOBS
@@ -24,10 +26,23 @@ def find_upload(store: JobStore, owner: str, upload_id: str) -> UploadRow:
     raise HTTPException(404, f"there is no upload {upload_id!r}: it may have expired, or become a job")
 
 
+def download_names(row: JobRow) -> dict[str, str]:
+    """Of a successful job's result and products, by key."""
+    stem = PurePosixPath(row.filename).stem.removesuffix(".copc")
+    return file_names(f"{stem}.labelled", row.output_format or "las", row.report["products"] if row.report else [])
+
+
+def output_paths(row: JobRow) -> dict[str, str]:
+    """Where the service has the result, the metrics and each product. Empty unless the job is successful."""
+    if row.status != "successful":
+        return {}
+    products = {key: f"products/{key}" for key in download_names(row) if key != RESULT}
+    return {key: f"{JOBS}/{row.id}/{part}" for key, part in {RESULT: RESULT, "metrics": "metrics", **products}.items()}
+
+
 def as_job(row: JobRow) -> Job:
     links = [Link(rel="self", href=f"{JOBS}/{row.id}")]
-    if row.status == "successful":
-        links += [Link(rel=part, href=f"{JOBS}/{row.id}/{part}") for part in ("result", "metrics")]
+    links += [Link(rel=key, href=path) for key, path in output_paths(row).items()]
     derived = {"warnings": row.report["warnings"] if row.report else [], "links": links}
     if row.error and row.status != "failed":  # why it waits for another try
         derived |= {"warnings": [row.error], "error": None}

@@ -78,7 +78,7 @@ def test_every_route_wants_a_key_and_hides_another_key_s_jobs(service, key, vill
     ann, bob = service.with_key(key), service.with_key(new_key(service.data_dir))
     job, upload = ann.submit(village, headers={"Idempotency-Key": "same"}), begin_upload(ann, 0)
     ann.wait(job, lambda state: state["status"] == "successful" or time.sleep(0.5))  # within the rate limit
-    ids = {"job_id": job.split("/")[-1], "upload_id": upload.split("/")[-1]}
+    ids = {"job_id": job.split("/")[-1], "upload_id": upload.split("/")[-1], "key": "result"}
     paths = service.http.get("/openapi.json").json()["paths"]
     routes = [(method, path) for path in paths.keys() - {"/healthz", "/readyz"} for method in paths[path]]
     for method, path in [*routes, ("head", "/v1/jobs/{job_id}/result")]:
