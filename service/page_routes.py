@@ -12,8 +12,8 @@ from fastapi import FastAPI, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
+from api_schemas.options import RESULT_TYPES
 from service.admission import PAGE_FILES
-from service.download import MEDIA_TYPES
 
 _FOLDER = Path(__file__).with_name("page")
 _POLICY = (
@@ -58,4 +58,4 @@ def add_page(app: FastAPI) -> None:
     @app.get("/sample.laz", include_in_schema=False)
     def sample() -> Response:
         with _one_simulation:
-            return Response(_sample(), media_type=MEDIA_TYPES["laz"])
+            return Response(_sample(), media_type=RESULT_TYPES["laz"])
