@@ -39,6 +39,8 @@ class Job(BaseModel):
     options: JobOptions
     warnings: list[str]
     error: str | None = Field(description="Why the job failed.")
+    error_type: str | None = Field(description="Its class in `tilelabel.errors`, such as `BadFileError`, if known.")
+    output_format: OutputFormat | None = Field(description="Null until the job is successful.")
     attempts: int = Field(description="How often a worker has started it, not counting orderly hand-backs.")
     webhook: Delivery | None = Field(description="Null if none was asked for.")
     created: datetime

@@ -48,8 +48,9 @@ class JobQueue:
         outcome = {"report": report.model_dump(mode="json"), "output_format": output_format}
         return self._update_held(job, status="successful", progress=100, **outcome, **_ENDED)
 
-    def fail(self, job: JobRow, error: str) -> bool:
-        return self._update_held(job, status="failed", error="".join(filter(str.isprintable, error)), **_ENDED)
+    def fail(self, job: JobRow, error: str, error_type: str | None = None) -> bool:
+        cause = {"error": "".join(filter(str.isprintable, error)), "error_type": error_type}
+        return self._update_held(job, status="failed", **cause, **_ENDED)
 
     def release(self, job: JobRow, reason: str | None = None, pause: float = 0, costs_attempt: bool = False) -> bool:
         """Hand a job back unfinished, to be claimed again after `pause` seconds."""

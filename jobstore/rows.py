@@ -70,6 +70,7 @@ class JobRow(Base):
     output_format: Mapped[OutputFormat | None] = mapped_column(String)
     report: Mapped[dict[str, Any] | None]
     error: Mapped[str | None]  # why it failed, or why it waits for a retry
+    error_type: Mapped[str | None]  # the class of TilelabelError with which it failed, if any
     created: Mapped[float] = mapped_column(default=Now())
     started: Mapped[float | None]
     finished: Mapped[float | None]

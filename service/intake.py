@@ -8,8 +8,6 @@ from urllib.parse import unquote
 
 from fastapi import HTTPException, UploadFile
 
-from api_schemas.job import JobOptions
-from api_schemas.model_card import ModelCard
 from jobstore.files import PIECE_BYTES, REFERENCE, UPLOAD
 from jobstore.garbage import remove_unless_claimed
 from jobstore.outbound import check_input_url, check_web_url
@@ -21,10 +19,9 @@ from service.submission import Submission, plain_name
 from tilelabel.bundle import find_ensemble
 from tilelabel.class_rules import ClassRules
 from tilelabel.formats import Cloud, open_cloud
-from tilelabel.formats.cloud import require_attributes
 from tilelabel.formats.declared_units import parse_crs
-from tilelabel.formats.output import check_codes, naming_write_errors
-from tilelabel.metrics import check_point_counts
+from tilelabel.formats.output import naming_write_errors
+from tilelabel.preflight import check_headers
 
 _BYTES_PER_POINT = 5  # of a well compressed LAZ: a guess for ranking an upload whose header is not at hand
 
@@ -49,7 +46,7 @@ def _queue(job: JobRow, form: Submission, store: JobStore) -> None:
     options, settings = form.options(), store.settings
     cards = [bundle.card for bundle in find_ensemble(options.model, settings.models_dir, by_name_only=True)]
     options.model = ",".join(card.name for card in cards)
-    rules = ClassRules(cards[0].classes, options)
+    ClassRules(cards[0].classes, options)  # refuses classes that the model lacks
     parse_crs(options.crs)
     if form.webhook_url:
         check_web_url(form.webhook_url, settings)
@@ -59,7 +56,7 @@ def _queue(job: JobRow, form: Submission, store: JobStore) -> None:
         reference = _receive(form.reference, scratch / REFERENCE) if form.reference else None
         if form.file:
             cloud = _receive(form.file, scratch / UPLOAD, options.ply_names)
-            _check(cloud, reference, cards[0], rules, options)
+            check_headers(cloud, reference, cards[0], options)
             job.filename, job.parts, points = cloud.name, [UPLOAD], cloud.point_count
         elif form.url:
             job.filename, job.url = _name_in(form.url), form.url
@@ -128,13 +125,6 @@ def _receive(upload: UploadFile, path: Path, ply_names: dict[str, str] | None = 
     with naming_write_errors("the upload"), path.open("wb") as stored:
         shutil.copyfileobj(upload.file, stored, PIECE_BYTES)
     return open_cloud(path, plain_name(upload.filename), ply_names)
-
-
-def _check(cloud: Cloud, reference: Cloud | None, card: ModelCard, rules: ClassRules, options: JobOptions) -> None:
-    require_attributes(cloud, card.preprocessing.attributes)
-    if reference:
-        check_point_counts(cloud, reference)
-    check_codes(cloud, options.format_for(cloud.format), rules.highest_code)
 
 
 def _whole_upload(store: JobStore, owner: str, id_or_url: str) -> UploadRow:

@@ -27,3 +27,15 @@ class OutputError(TilelabelError):
 
 class CrashError(TilelabelError):
     """Native code crashed, or memory ran out."""
+
+
+class ServiceError(TilelabelError):
+    """A service cannot be reached, or refuses a request."""
+
+
+KINDS = {kind.__name__: kind for kind in TilelabelError.__subclasses__()}
+
+
+def kind_of(error: TilelabelError) -> str | None:
+    """The name under which an error crosses from the service to its client."""
+    return next((name for name, kind in KINDS.items() if isinstance(error, kind)), None)

@@ -19,7 +19,7 @@ from jobstore.scratch import scratch_folder
 from jobstore.settings import Settings
 from jobstore.store import JobStore
 from tilelabel.bundle import find_ensemble
-from tilelabel.errors import DeviceError, ModelError, OutputError, TilelabelError
+from tilelabel.errors import DeviceError, ModelError, OutputError, TilelabelError, kind_of
 from tilelabel.formats import open_cloud
 from tilelabel.pipeline import label_cloud
 from tilelabel.progress import OnProgress
@@ -63,7 +63,7 @@ def _attempt(store: JobStore, job: JobRow) -> bool:
         log_job(job.id, "failed", cause=str(error), attempt=job.attempts)
         if isinstance(error, SourceDownError) and job.attempts < store.settings.max_attempts:
             return _patiently(queue.release, job, f"{error}; it will be tried again", pause, costs_attempt=True)
-        return _patiently(queue.fail, job, _for_the_user(error))
+        return _patiently(queue.fail, job, _for_the_user(error), kind_of(error))
     except MemoryError:
         log_job(job.id, "ran out of memory", logging.ERROR)
         return _patiently(queue.fail, job, "the worker ran out of memory")

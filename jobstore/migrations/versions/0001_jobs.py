@@ -33,6 +33,7 @@ def upgrade() -> None:
         Column("output_format", String),
         Column("report", JSON),
         Column("error", String),
+        Column("error_type", String),
         Column("created", Double, nullable=False),
         Column("started", Double),
         Column("finished", Double),
