@@ -1,0 +1,171 @@
+"""Labelling through a tilelabel service."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Self
+from urllib.parse import quote
+
+import httpx
+
+from api_schemas.job import Job, JobList
+from api_schemas.job_files import RESULT, renamed_stac
+from api_schemas.options import DEFAULT_MODEL, SUFFIXES
+from api_schemas.report import Report
+from tilelabel.client_checks import check_inputs, job_options, output_paths
+from tilelabel.client_http import Connection, PassingError
+from tilelabel.client_progress import OnStep, meters, share
+from tilelabel.client_transfer import abandon, download, upload
+from tilelabel.errors import KINDS, BadOptionError, CrashError, OutputError, ServiceError
+from tilelabel.formats.output import atomic_output, format_of
+
+AnyPath = str | PathLike[str]
+
+
+class Client:
+    """A service at `url`. A request is repeated for up to `patience` seconds while the service is busy or away."""
+
+    def __init__(self, url: str, api_key: str | None = None, *, patience: float = 300) -> None:
+        self._service = Connection(url, api_key, patience)
+        self._inputs: dict[str, list[Path]] = {}  # of the jobs that were submitted here
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._service.close()
+
+    def label(
+        self,
+        source: AnyPath,
+        destination: AnyPath,
+        *,
+        model: AnyPath = DEFAULT_MODEL,
+        reference: AnyPath | None = None,
+        on_progress: OnStep | None = None,
+        **options: object,
+    ) -> Report:
+        """As `tilelabel.label`, with a model that the service has.
+
+        The job is deleted once its files are on disk, or if it fails or is interrupted. It stays only if the service
+        went away or the files could not be written, and the error then names it.
+        """
+        if "output_format" in options:
+            raise BadOptionError("bad option output_format: the output's name picks the format")
+        options |= {"model": fspath(model), "output_format": format_of(Path(destination))}
+        output_paths(Path(destination), job_options(options), _paths(source, reference))
+        job = self.submit(source, reference=reference, on_progress=share(on_progress, 0, 15), **options)
+        try:
+            job = self._until_ended(job, share(on_progress, 15, 90))
+            report = None if job.error else self.download(job, destination, on_progress=share(on_progress, 90, 100))
+        except (PassingError, OutputError) as error:
+            kind = OutputError if isinstance(error, OutputError) else ServiceError
+            raise kind(f"{error}; job {job.id} stays on the service") from error
+        except BaseException:
+            abandon(self._service, _path(job))
+            raise
+        abandon(self._service, _path(job))
+        del self._inputs[job.id]
+        if report is None:
+            raise _failure(job)
+        return report
+
+    def submit(
+        self, source: AnyPath, *, reference: AnyPath | None = None, on_progress: OnStep | None = None, **options: object
+    ) -> Job:
+        """Upload a file and queue its job. `options` are the fields of `api_schemas.job.JobOptions`."""
+        checked, inputs = job_options(options), _paths(source, reference)
+        check_inputs(self._service, inputs[0], inputs[1] if inputs[1:] else None, checked)
+        sizes, uploads = [path.stat().st_size for path in inputs], dict[str, str]()
+        try:
+            for field, path, on_bytes in zip(
+                ("upload", "reference_upload"), inputs, meters(on_progress, "upload", sizes), strict=False
+            ):
+                uploads[field] = upload(self._service, path, on_bytes)
+            fields = checked.model_dump(mode="json", exclude_none=True) | uploads
+            form = {name: (None, str(value)) for name, value in fields.items()}
+            job = self._service.fetch(
+                Job, "POST", "/v1/jobs", files=form, headers={"Idempotency-Key": uuid.uuid4().hex}
+            )
+        except BaseException:
+            for upload_id in uploads.values():
+                abandon(self._service, f"/v1/uploads/{upload_id}")
+                abandon(self._service, _path(upload_id))  # a job whose answer was lost has its upload's id
+            raise
+        self._inputs[job.id] = [path.absolute() for path in inputs]
+        return job
+
+    def status(self, job: Job | str) -> Job:
+        """A job as it is now. Here and below, its id will do."""
+        return self._service.fetch(Job, "GET", _path(job))
+
+    def wait(self, job: Job | str, *, on_progress: OnStep | None = None) -> Job:
+        """The job once it is successful. If it fails, its error is raised."""
+        if (ended := self._until_ended(job, on_progress)).status == "failed":
+            raise _failure(ended)
+        return ended
+
+    def download(self, job: Job | str, destination: AnyPath, *, on_progress: OnStep | None = None) -> Report:
+        """Save a successful job's result, and its products beside it."""
+        report, job = self._service.fetch(Report, "GET", f"{_path(job)}/metrics"), self.status(job)
+        destination = Path(destination)
+        if job.output_format and format_of(destination) != job.output_format:
+            raise BadOptionError(
+                f"the output's name must end in {SUFFIXES[job.output_format]}, as the job's result does"
+            )
+        # Of a job from elsewhere only the input's name is known.
+        inputs = self._inputs.get(job.id, [destination.parent / job.filename])
+        paths = output_paths(destination, job.options, inputs)
+        names = {key: paths[key].name for key in (RESULT, *report.products)}
+        urls = [f"{_path(job)}/products/{key}" for key in names]
+        sizes = [int(self._service.request("HEAD", url).headers.get("content-length", 0)) for url in urls]
+        with ExitStack() as all_or_none:
+            for key, url, on_bytes in zip(names, urls, meters(on_progress, "download", sizes), strict=True):
+                stream = all_or_none.enter_context(atomic_output(paths[key]))
+                download(self._service, url, stream, on_bytes)
+                if key == "stac":
+                    stream.seek(0)
+                    item = renamed_stac(stream.read(), names)
+                    stream.truncate(stream.seek(0))
+                    stream.write(item)
+        return report.model_copy(update={"products": {key: names[key] for key in report.products}})
+
+    def jobs(self) -> Iterator[Job]:
+        """This key's jobs, newest first."""
+        query: httpx.QueryParams | None = httpx.QueryParams(limit=200)
+        while query:
+            page = self._service.fetch(JobList, "GET", "/v1/jobs", params=query)
+            yield from page.jobs
+            query = next((httpx.URL(link.href).params for link in page.links if link.rel == "next"), None)
+
+    def delete(self, job: Job | str) -> None:
+        """Cancel a job if it is unfinished, and remove it with its files."""
+        job = self.status(job)
+        self._service.request("DELETE", _path(job), accept=[404])  # as a repeat finds it
+        self._inputs.pop(job.id, None)
+
+    def _until_ended(self, job: Job | str, on_progress: OnStep | None) -> Job:
+        started = time.monotonic()
+        while not (job := self.status(job)).finished:
+            if on_progress:
+                on_progress(job.stage or "queue", job.progress)
+            time.sleep(min(0.05 + (time.monotonic() - started) / 20, 2))
+        return job
+
+
+def _path(job: Job | str) -> str:
+    return f"/v1/jobs/{quote(job if isinstance(job, str) else job.id, safe='')}"
+
+
+def _paths(source: AnyPath, reference: AnyPath | None) -> list[Path]:
+    return [Path(path) for path in (source, reference) if path is not None]
+
+
+def _failure(job: Job) -> Exception:
+    return KINDS.get(job.error_type or "", CrashError)(job.error)
