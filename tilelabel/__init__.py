@@ -17,11 +17,20 @@ from api_schemas.report import Report
 from tilelabel.errors import BadOptionError, CrashError, TilelabelError
 
 if TYPE_CHECKING:
+    from tilelabel.client import Client
     from tilelabel.progress import OnProgress
 
-__all__ = ["Evaluation", "Report", "TilelabelError", "evaluate", "label"]
+__all__ = ["Client", "Evaluation", "Report", "TilelabelError", "evaluate", "label"]
 
 AnyPath = str | PathLike[str]
+
+
+def __getattr__(name: str) -> "type[Client]":
+    if name != "Client":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from tilelabel.client import Client
+
+    return Client
 
 
 def label(

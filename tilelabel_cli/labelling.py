@@ -1,6 +1,7 @@
 """The commands `label`, `evaluate` and `models`."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,6 +47,9 @@ def label(
     height_above_ground: Annotated[bool, _option("height_above_ground")] = False,
     products: Annotated[str | None, _option("products", "NAME,...")] = None,
     resolution: Annotated[float, _option("resolution", "METRES")] = _DEFAULTS.resolution,
+    server: Annotated[
+        str | None, Option(metavar="URL", help="Label on this service, with the key in TILELABEL_API_KEY.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a copy of a point cloud with ASPRS classes."""
@@ -56,8 +60,9 @@ def label(
         remove_partial_outputs(destination.parent, process_id)
 
     continue_in_child(f"labelling {source}", tidy_up)
+    labeller = tilelabel if server is None else tilelabel.Client(server, os.environ.get("TILELABEL_API_KEY"))
     with display.progress_bar() as show:
-        report = tilelabel.label(
+        report = labeller.label(
             source,
             destination,
             model=model,
