@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 
 import httpx
 from pydantic import TypeAdapter, ValidationError
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential_jitter
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential, wait_random
 
 from api_schemas.problem import Problem
 from tilelabel.errors import BadFileError, BadOptionError, ServiceError
 
 FIRST_CONTACT_SECONDS = 2  # until a service has answered once, silence more likely means a wrong URL
 _PASSING = frozenset({408, 429, 502, 503, 504, 507})
-_BACK_OFF = wait_exponential_jitter(0.2, 10, jitter=0.2)
+_BACK_OFF = wait_exponential(multiplier=0.2, max=10) + wait_random(0, 0.2)
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
