@@ -1,0 +1,88 @@
+// Making jobs: from files, from the sample, and from a job that has no view.
+
+import { getJson, postJob, request } from "./api.js";
+import { byId, element, showError } from "./dom.js";
+import { showNewestJobs } from "./job_list.js";
+import { Row } from "./job_row.js";
+import { select } from "./selection.js";
+
+let queue = Promise.resolve(); // files go up one at a time, so that the first is labelled while the rest are sent
+
+function formOf({ products, ...fields }) {
+  const form = new FormData();
+  form.set("products", products ? `${products},view` : "view");
+  for (const [name, value] of Object.entries(fields)) if (value !== null && value !== "") form.set(name, value);
+  return form;
+}
+
+function chosenOptions() {
+  const chosen = new FormData(byId("options"));
+  return { ...Object.fromEntries(chosen), products: chosen.getAll("products").join() };
+}
+
+function uploadAll(files, options = chosenOptions()) {
+  let isFirst = true;
+  for (const file of files) {
+    const cancel = new AbortController();
+    const row = new Row(file.name, () => cancel.abort());
+    const onProgress = (share) => row.show(share < 1 ? "Uploading" : "Checking", 100 * share);
+    cancel.signal.onabort = () => row.item.remove();
+    row.show("Waiting to upload", 0);
+    byId("uploads").append(row.item);
+    queue = queue
+      .then(() => postJob(formOf({ ...options, file }), onProgress, cancel.signal))
+      .then((job) => {
+        if (isFirst) select(job);
+        isFirst = false;
+        return showNewestJobs();
+      })
+      .catch((error) => cancel.signal.aborted || showError(new Error(`${file.name}: ${error.message}`)))
+      .finally(() => row.item.remove());
+  }
+  return queue;
+}
+
+async function trySample() {
+  const tile = await (await request("sample.laz")).blob();
+  await uploadAll([new File([tile], "simulated-village.laz")], { ...chosenOptions(), evaluate: true });
+}
+
+export async function labelAgain(job) {
+  select(await postJob(formOf({ ...job.options, job: job.id })));
+  await showNewestJobs();
+}
+
+/** Runs `work` on a click, and takes no second click meanwhile. */
+export function onSlowClick(button, busyText, work) {
+  button.onclick = async () => {
+    const { textContent } = button;
+    Object.assign(button, { disabled: true, textContent: busyText });
+    await work().catch(showError);
+    Object.assign(button, { disabled: false, textContent });
+  };
+}
+
+function acceptDrops() {
+  const hasFiles = (event) => event.dataTransfer.types.includes("Files");
+  const highlight = (isOver) => document.body.classList.toggle("dropping", isOver);
+  addEventListener("dragover", (event) => highlight(hasFiles(event)) && event.preventDefault());
+  addEventListener("dragleave", () => highlight(false));
+  addEventListener("drop", (event) => {
+    event.preventDefault();
+    highlight(false);
+    uploadAll([...event.dataTransfer.files]);
+  });
+}
+
+export async function offerNewJobs() {
+  acceptDrops();
+  onSlowClick(byId("sample"), "Simulating a village…", trySample);
+  byId("files").onchange = ({ target }) => {
+    uploadAll([...target.files]);
+    target.value = ""; // so that the same file can be chosen again
+  };
+  addEventListener("beforeunload", (event) => byId("uploads").children.length && event.preventDefault());
+  const cards = await getJson("v1/models");
+  const choices = cards.map((card) => element("option", { value: card.name, title: card.description }, card.name));
+  byId("options").elements.model.append(...choices);
+}
