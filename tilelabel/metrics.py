@@ -39,14 +39,14 @@ class Confusion:
     ) -> None:
         self._counts = np.zeros(256 * 256, np.int64)
         self._names = list(rules.names) if rules else class_names(classes)
-        self._scored_as = np.pad(np.arange(256), (0, NO_LABEL - 255))
+        self.scored_as = np.pad(np.arange(256), (0, NO_LABEL - 255))
         if merge_vegetation and (not classes or any(entry.by_height for entry in classes)):
             vegetation = np.array(asprs.SPLIT_BY_HEIGHT[asprs.HIGH_VEGETATION])
             *lower, high = rules.output_code[vegetation] if rules else vegetation
-            self._scored_as[lower], self._names[high] = high, "vegetation"
+            self.scored_as[lower], self._names[high] = high, "vegetation"
 
     def add(self, reference: np.ndarray, predicted: np.ndarray) -> None:
-        self._counts += np.bincount(self._scored_as[reference] << 8 | self._scored_as[predicted], minlength=256 * 256)
+        self._counts += np.bincount(self.scored_as[reference] << 8 | self.scored_as[predicted], minlength=256 * 256)
 
     def evaluation(self) -> Evaluation | None:
         """None if no point has a reference label."""

@@ -1,0 +1,122 @@
+// Drawing. A frame is drawn only when something has changed, and with fewer points while a slow device is moving.
+
+import {
+  DepthTexture, FullScreenQuad, PerspectiveCamera, Vector2, Vector3, WebGLRenderer, WebGLRenderTarget,
+} from "../vendor/three.js";
+import { Cloud } from "./cloud.js";
+import { chooseNodes, focalLength } from "./detail.js";
+import { lightingMaterial, pointMaterial } from "./shaders.js";
+
+const POINT_BUDGET = 4e6;
+const LEAST_BUDGET = 250_000; // the largest node
+const SLOW_FRAME_MS = 40;
+const SETTLE_MS = 200;
+const WIDEST_GAP = 8; // pixels
+
+/** Sends "draw" with each frame, and "settle" when movement has ended. */
+export class Stage extends EventTarget {
+  camera = new PerspectiveCamera(35);
+  target = new Vector3(); // what the camera turns about
+  size = new Vector2(1, 1); // in CSS pixels
+  pointSize = 1;
+  #picture = new WebGLRenderTarget(1, 1, { depthTexture: new DepthTexture() });
+  #lighting = new FullScreenQuad(lightingMaterial(this.#picture));
+  #movingBudget = POINT_BUDGET / 2;
+  #isMoving = false;
+  #frame = 0;
+  #settling = 0;
+
+  constructor(canvas, palette) {
+    super();
+    const context = canvas.getContext("webgl2", { antialias: false, depth: false });
+    if (!context) throw new Error("The 3D view needs WebGL 2, which this browser lacks or has turned off.");
+    Object.assign(this, { canvas, palette, renderer: new WebGLRenderer({ canvas, context }) });
+    this.material = pointMaterial(palette.texture);
+    this.camera.up.set(0, 0, 1);
+    palette.addEventListener("change", () => this.redraw());
+    canvas.addEventListener("webglcontextrestored", () => this.redraw());
+    new ResizeObserver(() => this.resize()).observe(canvas);
+  }
+
+  open(view, signal) {
+    this.cloud = new Cloud(view, this.material, () => this.#redrawSoon(), signal);
+    this.resize();
+  }
+
+  resize() {
+    const { clientWidth: width, clientHeight: height } = this.canvas;
+    if (!width || !height) return;
+    this.size.set(width, height);
+    this.camera.aspect = width / height;
+    this.renderer.setDrawingBufferSize(width, height, Math.min(devicePixelRatio, 2));
+    this.#picture.setSize(this.canvas.width, this.canvas.height);
+    this.#draw(); // resizing has blanked the canvas
+  }
+
+  get distance() {
+    return this.camera.position.distanceTo(this.target);
+  }
+
+  /** At the target. */
+  get metresPerPixel() {
+    return this.distance / focalLength(this.camera, this.size.y);
+  }
+
+  redraw() {
+    this.canvas.ariaBusy = true;
+    this.#frame ||= requestAnimationFrame((start) => {
+      this.#frame = 0;
+      this.#draw();
+      if (this.#isMoving) requestAnimationFrame((end) => this.#adaptBudget(end - start));
+    });
+  }
+
+  /** Redraw quickly now, and in full once things are still. */
+  move() {
+    this.#isMoving = true;
+    clearTimeout(this.#settling);
+    this.#settling = 0;
+    this.#redrawSoon();
+    this.redraw();
+  }
+
+  #redrawSoon() {
+    this.#settling ||= setTimeout(() => {
+      this.#settling = 0;
+      if (this.#isMoving) this.dispatchEvent(new Event("settle"));
+      this.#isMoving = false;
+      this.redraw();
+    }, SETTLE_MS);
+  }
+
+  #adaptBudget(milliseconds) {
+    const budget = this.#movingBudget * (milliseconds > SLOW_FRAME_MS ? 0.6 : 1.05);
+    this.#movingBudget = Math.min(Math.max(budget, LEAST_BUDGET), POINT_BUDGET);
+  }
+
+  #draw() {
+    const { camera, cloud, renderer, size } = this;
+    if (!cloud || cloud.signal.aborted) return;
+    Object.assign(camera, { near: this.distance / 100, far: this.distance * 1e4 }).updateProjectionMatrix();
+    camera.updateMatrixWorld();
+    const { chosen, gap } = chooseNodes(cloud.view.roots, camera, size.y, this.#isMoving ? this.#movingBudget : POINT_BUDGET);
+    cloud.show(chosen.map(({ node }) => node));
+    this.dispatchEvent(new Event("draw"));
+
+    const focal = focalLength(camera, size.y);
+    const { uniforms } = this.material;
+    uniforms.gap.value = Math.min(chosen.find(({ node }) => !cloud.has(node))?.gap ?? gap, WIDEST_GAP);
+    uniforms.spacing.value = cloud.view.spacing * focal;
+    uniforms.zoom.value = this.pointSize * renderer.getPixelRatio();
+    uniforms.colourBy.value = this.palette.mode.colourBy;
+    uniforms.hideBy.value = this.palette.mode.hideBy;
+    this.#lighting.material.uniforms.reach.value.set(1.3 / size.x, 1.3 / size.y);
+    this.#lighting.material.uniforms.strength.value = focal / 6;
+
+    renderer.setRenderTarget(this.#picture);
+    renderer.render(cloud.scene, camera);
+    renderer.setRenderTarget(null);
+    this.#lighting.render(renderer);
+    this.canvas.ariaBusy = cloud.isLoading || this.#isMoving;
+  }
+}
