@@ -27,7 +27,7 @@ _HEADERS = {
 }
 _SIMULATE = (
     "import pathlib, sys; from model_export.simulation import simulate, write_scan; "
-    "write_scan(simulate(size=200, density=8, seed=0), pathlib.Path(sys.argv[1]))"
+    "write_scan(simulate(size=220, density=8, seed=6), pathlib.Path(sys.argv[1]))"
 )
 _one_simulation = threading.Lock()
 

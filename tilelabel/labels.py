@@ -50,7 +50,8 @@ class Labels:
         self.predicted = np.empty_like(self.codes) if is_scored and not rules.writes_all else self.codes
         self.confidence = np.zeros(cloud.point_count, np.uint8) if options.needs_confidence else None
         is_recoded = rules.targets or not rules.writes_all
-        self.standard = np.full_like(self.codes, rules.undecided) if options.needs_terrain and is_recoded else None
+        needs_standard = options.needs_terrain or "view" in options.product_keys
+        self.standard = np.full_like(self.codes, rules.undecided) if needs_standard and is_recoded else None
         self._is_kept = np.isin(np.arange(256), rules.kept) & cloud.has_class_field
         self._writes_everywhere = rules.writes_all and rules.kept == rules.hidden
         codes, by_height = (

@@ -1,5 +1,6 @@
 """All that a run writes: the labelled cloud, and the products that its options ask for."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from tilelabel.formats import Cloud
 from tilelabel.formats.cloud import Advance, Verdicts
 from tilelabel.formats.output import atomic_output, check_destination, choose_writer, stem_of
 from tilelabel.formats.units import MetricFrame
+from tilelabel.products.view import point_facts, write_view
 
 
 def product_paths(destination: Path, options: LabelOptions) -> dict[Product, Path]:
@@ -38,6 +40,7 @@ class Outputs:
         crs: pyproj.CRS | None,
     ) -> None:
         self._destination, self._options = destination, options
+        self._cloud, self._rules, self._frame = cloud, rules, frame
         self._write = choose_writer(cloud, destination, rules.highest_code, options.confidence, crs)
 
     def write(
@@ -48,8 +51,13 @@ class Outputs:
         `reference` is each point's class as it was scored, 0 where it was not. `advance` is told of every point once.
         The cloud's warnings may grow.
         """
-        with atomic_output(self._destination) as out:
-            self._write(
-                out, Verdicts(verdicts.classes, verdicts.confidence if self._options.confidence else None), advance
-            )
-        return {}
+        options, paths = self._options, product_paths(self._destination, self._options)
+        share = 1 / (1 + ("view" in paths))
+        with ExitStack() as files:
+            written = Verdicts(verdicts.classes, verdicts.confidence if options.confidence else None)
+            self._write(files.enter_context(atomic_output(self._destination)), written, lambda n: advance(share * n))
+            if "view" in paths:
+                out = files.enter_context(atomic_output(paths["view"]))
+                facts = point_facts(verdicts, reference, self._rules, options.merge_vegetation)
+                write_view(out, self._cloud, self._frame, facts, lambda n: advance(share * n))
+        return {key: path.name for key, path in paths.items() if key == "view"}

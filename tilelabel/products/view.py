@@ -84,7 +84,8 @@ def write_view(
 def _records(metres: np.ndarray, origin: np.ndarray, facts: np.ndarray) -> np.ndarray:
     steps = np.rint((metres - origin[:, None]) / STEP)
     records = np.empty(len(facts), _RECORD)
-    records["X"], records["Y"], records["Z"], records["facts"] = *steps, facts
+    records["X"], records["Y"], records["Z"] = steps
+    records["facts"] = facts
     fits = in_range(metres) & (np.abs(steps[:2]) < 2**31 - 1).all(0)
     return records if fits.all() else records[fits]
 
