@@ -76,7 +76,7 @@ function acceptDrops() {
 
 export async function offerNewJobs() {
   acceptDrops();
-  onSlowClick(byId("sample"), "Simulating a village…", trySample);
+  for (const button of document.querySelectorAll(".sample")) onSlowClick(button, "Simulating a village…", trySample);
   byId("files").onchange = ({ target }) => {
     uploadAll([...target.files]);
     target.value = ""; // so that the same file can be chosen again

@@ -17,6 +17,11 @@ const part = (title, ...content) => element("section", {}, element("h3", { class
 const note = (text) => element("p", { className: "note" }, text);
 const cell = (text) => element("td", {}, text);
 const header = (scope, ...content) => element("th", { scope }, ...content);
+const named = ({ code, name }) => [
+  swatch(classColour(code)),
+  element("span", { className: "name" }, name),
+  element("span", { className: "faint" }, ` ${code}`),
+];
 
 function table(title, className, heads, rows) {
   const head = element("thead", {}, element("tr", {}, ...heads));
@@ -27,8 +32,7 @@ function table(title, className, heads, rows) {
 function classTable(title, classes, columns, explanation) {
   const heads = ["Class", ...Object.keys(columns)].map((name) => header("col", name));
   const rows = classes.map((entry) => [
-    header("row", swatch(classColour(entry.code)), element("span", { className: "name" }, entry.name), " ",
-      element("span", { className: "faint" }, `${entry.code}`)),
+    header("row", ...named(entry)),
     ...Object.values(columns).map((valueOf) => cell(valueOf(entry))),
   ]);
   return part(title, table(title, "numbers", heads, rows), explanation && note(explanation));
@@ -56,7 +60,7 @@ function counts({ points, classes }) {
   return classTable("Classes", classes, {
     Points: (entry) => count(entry.points),
     Share: (entry) => `${percent(entry.points / points)}%`,
-    "Conf.": ({ mean_confidence: mean }) => (mean === null ? "–" : `${Math.round(100 * mean)}%`),
+    Confidence: ({ mean_confidence: mean }) => (mean === null ? "–" : `${Math.round(100 * mean)}%`),
   });
 }
 
@@ -64,16 +68,19 @@ function scores({ points, classes }) {
   const column = (score, divisor) => (entry) => (divisor && !entry[divisor] ? "–" : percent(entry[score]));
   const columns = {
     IoU: column("iou"),
-    "Prec.": column("precision", "predicted_points"),
+    Precision: column("precision", "predicted_points"),
     Recall: column("recall", "reference_points"),
     F1: column("f1"),
   };
-  return classTable("Scores", classes, columns, `In percent, over the ${count(points)} points that have a reference.`);
+  return classTable("Scores", classes, columns, `In percent, over ${count(points)} scored points.`);
 }
 
 function confusion({ classes, confusion_matrix: { counts } }) {
-  const label = (scope, { code, name }) =>
-    Object.assign(header(scope, swatch(classColour(code)), `${code}`), { title: name, ariaLabel: name });
+  const hasRoom = classes.length <= 8;
+  const label = (scope, entry) => {
+    const content = hasRoom && scope === "row" ? named(entry) : [swatch(classColour(entry.code)), `${entry.code}`];
+    return Object.assign(header(scope, ...content), { title: entry.name, ariaLabel: entry.name });
+  };
   const rows = classes.flatMap((truth, row) => {
     const cells = classes.map((given, column) => {
       const points = counts[row][column];
@@ -87,7 +94,7 @@ function confusion({ classes, confusion_matrix: { counts } }) {
     return truth.reference_points ? [[label("row", truth), ...cells]] : [];
   });
   const matrix = table("Confusion matrix", "matrix", [cell(""), ...classes.map((entry) => label("col", entry))], rows);
-  return part("Confusion matrix", matrix, note("Percent of each reference class (row) by its label. A dot is under 0.5."));
+  return part("Confusion matrix", matrix, note("Each row is a reference class, split by label, in percent. A dot is under 0.5."));
 }
 
 function warningList(warnings) {

@@ -45,9 +45,10 @@ export class Navigation {
     const { camera, cloud } = this.stage;
     const { min, max } = cloud.view.bulk;
     const target = cloud.view.bulk.getCenter(new Vector3()).setZ(cloud.view.usualHeight);
+    target.addScaledVector(direction.clone().setZ(0), 0.07 * min.distanceTo(max)); // the near side looks larger
     const right = camera.up.clone().cross(direction).normalize();
     const up = direction.clone().cross(right);
-    const slope = 0.94 * Math.tan((camera.fov * Math.PI) / 360);
+    const slope = 0.97 * Math.tan((camera.fov * Math.PI) / 360);
     const distances = [0, 1, 2, 3, 4, 5, 6, 7].map((bits) => {
       const corner = new Vector3((bits & 1 ? max : min).x, (bits & 2 ? max : min).y, (bits & 4 ? max : min).z).sub(target);
       return corner.dot(direction) + Math.max(Math.abs(corner.dot(right)) / camera.aspect, Math.abs(corner.dot(up))) / slope;

@@ -47,7 +47,8 @@ export class Section {
     if (!isOpen) return;
     const reach = Math.min(0.28 * stage.size.x * stage.metresPerPixel, stage.cloud.view.bulk.getSize(new Vector3()).length() / 3);
     const right = new Vector3().setFromMatrixColumn(stage.camera.matrixWorld, 0).setZ(0).setLength(Math.max(reach, SHORTEST));
-    this.#set([stage.target.clone().sub(right), stage.target.clone().add(right)]);
+    const ends = [-1, 1].map((side) => stage.target.clone().addScaledVector(right, side));
+    this.#set(ends.map((end) => pick(stage, toPixel(stage, end))?.place ?? end));
   }
 
   #arm(isArmed) {

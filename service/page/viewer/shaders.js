@@ -36,7 +36,7 @@ export const pointMaterial = (palette) =>
         isRound = step(3.0, gl_PointSize);
 
         colour = texelFetch(palette, ivec2(facts[colourBy], 0), 0).rgb;
-        if (max(abs(dot(along, seen)), abs(dot(across, seen))) > 1.0) colour *= 0.62;
+        if (max(abs(dot(along, seen)), abs(dot(across, seen))) > 1.0) colour *= 0.72;
       }`,
     fragmentShader: `
       varying vec3 colour;
@@ -51,7 +51,7 @@ export const pointMaterial = (palette) =>
 /** Darkens each pixel by how far it lies behind its neighbours, which shows shape without normals. */
 export const lightingMaterial = (target) =>
   new ShaderMaterial({
-    uniforms: uniforms({ colours: target.texture, depths: target.depthTexture, reach: new Vector2(), strength: 1 }),
+    uniforms: uniforms({ colours: target.texture, depths: target.depthTexture, pixel: new Vector2(), focal: 1 }),
     vertexShader: `
       varying vec2 place;
 
@@ -61,25 +61,40 @@ export const lightingMaterial = (target) =>
       }`,
     fragmentShader: `
       uniform sampler2D colours, depths;
-      uniform vec2 reach;
-      uniform float strength;
+      uniform vec2 pixel;
+      uniform float focal;
       varying vec2 place;
 
       // The far plane is so far that this is in proportion to 1 / distance, and 0 for the sky.
       float nearness(vec2 offset) {
-        return 1.0 - texture2D(depths, place + offset * reach).r;
+        return 1.0 - texture2D(depths, place + offset * pixel).r;
+      }
+
+      // How much nearer the pixel at an offset is, in widths of a pixel.
+      float rise(vec2 offset, float own) {
+        return focal * (nearness(offset) / own - 1.0);
       }
 
       void main() {
-        float own = nearness(vec2(0.0)), behind = 0.0;
+        float own = nearness(vec2(0.0));
         if (own == 0.0) {
           gl_FragColor = vec4(0.0);
           return;
         }
+        float outline = 0.0, hollow = 0.0;
+        vec2 tilt = vec2(0.0);
         for (int turn = 0; turn < 8; turn++) {
-          vec2 offset = vec2(cos(0.7854 * float(turn)), sin(0.7854 * float(turn)));
-          behind += clamp(strength * (nearness(offset) / own - 1.0), 0.0, 3.0) / 8.0;
+          vec2 way = vec2(cos(0.7854 * float(turn)), sin(0.7854 * float(turn)));
+          outline += clamp(rise(way, own), 0.0, 12.0) / 8.0;
+          tilt += way * clamp(rise(2.5 * way, own) / 2.5, -2.0, 2.0) / 4.0;
+
+          // Opposite sides cancel on a plane, however it slopes, and add up at the foot of a wall or a tree.
+          vec2 far = (3.0 + 1.6 * float(turn)) * vec2(cos(1.2 * float(turn)), sin(1.2 * float(turn)));
+          float one = rise(far, own) / length(far), other = rise(-far, own) / length(far);
+          if (min(one, other) > -30.0) hollow += clamp(one + max(other, -1.5), 0.0, 2.5) / 8.0;
         }
-        gl_FragColor = vec4(texture2D(colours, place).rgb * mix(0.2, 1.06, exp(-behind)), 1.0);
+        float sun = max(dot(normalize(vec3(-tilt, 1.0)), normalize(vec3(-0.6, 0.6, 0.55))), 0.0);
+        float light = exp(-0.1 * outline - 0.34 * hollow) * (0.66 + 0.48 * sun);
+        gl_FragColor = vec4(texture2D(colours, place).rgb * max(light, 0.22), 1.0);
       }`,
   });

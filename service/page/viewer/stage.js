@@ -48,7 +48,8 @@ export class Stage extends EventTarget {
     if (!width || !height) return;
     this.size.set(width, height);
     this.camera.aspect = width / height;
-    this.renderer.setDrawingBufferSize(width, height, Math.min(devicePixelRatio, 2));
+    const ratio = Math.min(Math.max(devicePixelRatio, 1.5), 2); // spare pixels smooth the edges
+    this.renderer.setDrawingBufferSize(width, height, ratio);
     this.#picture.setSize(this.canvas.width, this.canvas.height);
     this.#draw(); // resizing has blanked the canvas
   }
@@ -110,8 +111,8 @@ export class Stage extends EventTarget {
     uniforms.zoom.value = this.pointSize * renderer.getPixelRatio();
     uniforms.colourBy.value = this.palette.mode.colourBy;
     uniforms.hideBy.value = this.palette.mode.hideBy;
-    this.#lighting.material.uniforms.reach.value.set(1.3 / size.x, 1.3 / size.y);
-    this.#lighting.material.uniforms.strength.value = focal / 6;
+    this.#lighting.material.uniforms.pixel.value.set(1 / size.x, 1 / size.y);
+    this.#lighting.material.uniforms.focal.value = focal;
 
     renderer.setRenderTarget(this.#picture);
     renderer.render(cloud.scene, camera);
