@@ -143,3 +143,15 @@ def classes_of(path):
 
 def merged(classes):
     return np.where(np.isin(classes, (3, 4)), 5, classes)
+
+
+def cut_up(tile, folder, side):
+    """Into side² files. Returns the mask of each one's points, by its name."""
+    las, masks = laspy.read(tile), {}
+    folder.mkdir()
+    column, row = (((axis - axis.min()) / (np.ptp(axis) + 1) * side).astype(int) for axis in (las.X, las.Y))
+    for x, y in np.ndindex(side, side):
+        name, mask = f"{x}_{y}.laz", (column == x) & (row == y)
+        masks[name] = mask
+        las[mask].write(folder / name)
+    return masks

@@ -67,6 +67,20 @@ def labelled_village(village):
 
 
 @pytest.fixture(scope="session")
+def county(tmp_path_factory):
+    """Many blocks, so that with many votes a job can be caught half done."""
+    path = tmp_path_factory.mktemp("county") / "county.laz"
+    write_scan(simulate(size=900, density=0.1), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def labelled_county(county):
+    tilelabel.label(county, result := county.with_name("labelled.laz"), confidence=True)
+    return result
+
+
+@pytest.fixture(scope="session")
 def backends():
     if missing := missing_programs():
         pytest.skip(f"{missing[0]} is not installed")

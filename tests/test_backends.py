@@ -41,7 +41,7 @@ def tile(tmp_path_factory):
 
 
 def label_as_on_a_gpu(tile, out, bundle, backend, monkeypatch):
-    monkeypatch.setattr("tilelabel.pipeline.load_network", lambda *_: Network(bundle.card, backend, on_gpu=True))
+    monkeypatch.setattr("tilelabel.steps.bench.load_network", lambda *_: Network(bundle.card, backend, on_gpu=True))
     tilelabel.label(tile, out)
     return classes_of(out)
 

@@ -1,5 +1,3 @@
-import io
-
 import numpy as np
 import pytest
 
@@ -15,8 +13,7 @@ def field(density, height=0.0, side=60):
 
 def found(bundle, xyz):
     """The indices of the noise. No block may hold any of them, and every other point must be in one."""
-    store = BlockStore(io.BytesIO(), bundle.card.preprocessing, finds_noise=True)
-    store.add(xyz.T.copy(), np.zeros(len(xyz), np.uint8), np.ones(len(xyz), bool), 0)
+    store = BlockStore.of(xyz.T.copy(), np.zeros(len(xyz), np.uint8), bundle.card.preprocessing, finds_noise=True)
     noise = sorted(index for key in store.sizes() for index in store.low_noise(key).tolist())
     seen = {index for key in store.sizes() for index in store.load(key).indices.tolist()}
     assert sorted(set(range(len(xyz))) - seen) == noise

@@ -11,8 +11,8 @@ from model_export.simulation import ORIGIN, simulate
 from tests.clouds import classes_of, make_las, write_las, write_ply, xyz_columns
 from tilelabel.errors import BadFileError, BadOptionError, ModelError, OutputError
 from tilelabel.formats import open_cloud
+from tilelabel.local import label_cloud
 from tilelabel.onnx_backend import CPU
-from tilelabel.pipeline import label_cloud
 from tilelabel.resources import Resources
 
 

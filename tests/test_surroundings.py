@@ -1,5 +1,3 @@
-import io
-
 import numpy as np
 import pytest
 
@@ -51,8 +49,7 @@ def test_a_block_sees_into_its_neighbours(bundle):
     size = bundle.card.preprocessing.block_size
     xy = np.mgrid[-size : 2 * size : 3, -size : 2 * size : 3].reshape(2, -1)
     metres = np.vstack([xy, 10.0 * (abs(xy - size / 2) < 0.8 * size).all(0)])
-    store = BlockStore(io.BytesIO(), bundle.card.preprocessing)
-    store.add(metres, np.zeros(xy.shape[1], np.uint8), np.ones(xy.shape[1], bool), 0)
+    store = BlockStore.of(metres, np.zeros(xy.shape[1], np.uint8), bundle.card.preprocessing)
     block = store.load((0, 0))
     assert np.ptp(block.xyz[:, 2]) == 0
     assert (look_up(block.surroundings, int(size * 500), int(size * 500))[STEPS] > 1.4).all()

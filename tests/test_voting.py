@@ -1,4 +1,3 @@
-import io
 import shutil
 
 import numpy as np
@@ -32,10 +31,7 @@ def corner(bundle):
         [np.random.default_rng(0).uniform(-50, 50, (5000, 2)), [(x, y) for x in borders for y in borders]]
     )
     metres = np.vstack([xy.T.round(3) + np.array([[-3], [26_000]]) * settings.block_size, np.zeros(len(xy))])
-    store = BlockStore(io.BytesIO(), settings)
-    for start in range(0, len(xy), 2000):
-        piece = np.ascontiguousarray(metres[:, start : start + 2000])
-        store.add(piece, np.zeros(piece.shape[1], np.uint8), np.ones(piece.shape[1], bool), start)
+    store = BlockStore.of(metres, np.zeros(len(xy), np.uint8), settings)
     return metres, [store.load(key) for key in store.sizes()]
 
 
@@ -57,7 +53,7 @@ def test_every_point_gets_one_whole_vote(corner, small_crops, members, passes, v
     complete = [
         done for votes in vote(blocks, panel, steps.append) for ballots in votes.zones if (done := seams.merge(ballots))
     ]
-    assert {ballots.blocks for ballots in complete} == {1, 2, 4}
+    assert {(x % 2, y % 2) for x, y in (ballots.zone for ballots in complete)} == {(0, 0), (0, 1), (1, 0), (1, 1)}
     assert sorted(np.concatenate([ballots.indices for ballots in complete])) == list(range(metres.shape[1]))
     assert np.concatenate([ballots.probabilities.sum(1) for ballots in complete]) == pytest.approx(1, abs=1e-4)
     assert sum(steps) == pytest.approx(sum(block.point_count for block in blocks))
@@ -142,12 +138,9 @@ def test_each_crop_is_a_twentieth_of_the_running_probabilities(corner, bundle):
 @pytest.mark.parametrize("preset", ["pointnest-paper", "pyramid-point-paper"])
 def test_the_papers_networks_are_served_the_crops_that_they_trained_on(bundle, preset):
     settings = PRESETS[preset].preprocessing
-    network, store = (
-        CountingNetwork(bundle.card.model_copy(update={"preprocessing": settings})),
-        BlockStore(io.BytesIO(), settings),
-    )
+    network = CountingNetwork(bundle.card.model_copy(update={"preprocessing": settings}))
     x, y = (np.mgrid[-150:150, -150:150].reshape(2, -1) + 0.5) * settings.voxel_width  # around a block's corner
-    store.add(np.array([x, y, 0 * x]), np.zeros(len(x), np.uint8), np.ones(len(x), bool), 0)
+    store = BlockStore.of(np.array([x, y, 0 * x]), np.zeros(len(x), np.uint8), settings)
     vote([store.load((0, 0))], Panel([network]))
     assert len(network.crops) > 3
     whole = np.pi * (settings.crop_radius / settings.voxel_width) ** 2 if settings.crop_radius else 40_960

@@ -4,18 +4,9 @@ import signal
 import pytest
 import redis
 
-from model_export.simulation import simulate, write_scan
 from tests.servers import alive, running, serving, wait_for
 
 SLOW = {"votes": 6}
-
-
-@pytest.fixture(scope="module")
-def county(tmp_path_factory):
-    """Many blocks, so that with many votes a job can be caught half done."""
-    path = tmp_path_factory.mktemp("county") / "county.laz"
-    write_scan(simulate(size=900, density=0.1), path)
-    return path
 
 
 def inferring(job):

@@ -11,15 +11,15 @@ from urllib.parse import quote
 
 import httpx
 
-from api_schemas.job import Job, JobList
+from api_schemas.job import Job, JobList, JobOptions
 from api_schemas.job_files import RESULT, renamed_stac
 from api_schemas.options import DEFAULT_MODEL, SUFFIXES
 from api_schemas.report import Report
-from tilelabel.client_checks import check_inputs, job_options, output_paths
+from tilelabel.client_checks import check_inputs, output_paths
 from tilelabel.client_http import Connection, PassingError
 from tilelabel.client_progress import OnStep, meters, share
 from tilelabel.client_transfer import abandon, download, upload
-from tilelabel.errors import KINDS, BadOptionError, CrashError, OutputError, ServiceError
+from tilelabel.errors import KINDS, BadOptionError, CrashError, OutputError, ServiceError, checked
 from tilelabel.formats.output import atomic_output, format_of
 
 AnyPath = str | PathLike[str]
@@ -59,7 +59,7 @@ class Client:
         if "output_format" in options:
             raise BadOptionError("bad option output_format: the output's name picks the format")
         options |= {"model": fspath(model), "output_format": format_of(Path(destination))}
-        output_paths(Path(destination), job_options(options), _paths(source, reference))
+        output_paths(Path(destination), checked(JobOptions, options), _paths(source, reference))
         job = self.submit(source, reference=reference, on_progress=share(on_progress, 0, 15), **options)
         try:
             job = self._until_ended(job, share(on_progress, 15, 90))
@@ -80,15 +80,15 @@ class Client:
         self, source: AnyPath, *, reference: AnyPath | None = None, on_progress: OnStep | None = None, **options: object
     ) -> Job:
         """Upload a file and queue its job. `options` are the fields of `api_schemas.job.JobOptions`."""
-        checked, inputs = job_options(options), _paths(source, reference)
-        check_inputs(self._service, inputs[0], inputs[1] if inputs[1:] else None, checked)
+        given, inputs = checked(JobOptions, options), _paths(source, reference)
+        check_inputs(self._service, inputs[0], inputs[1] if inputs[1:] else None, given)
         sizes, uploads = [path.stat().st_size for path in inputs], dict[str, str]()
         try:
             for field, path, on_bytes in zip(
                 ("upload", "reference_upload"), inputs, meters(on_progress, "upload", sizes), strict=False
             ):
                 uploads[field] = upload(self._service, path, on_bytes)
-            fields = checked.model_dump(mode="json", exclude_none=True) | uploads
+            fields = given.model_dump(mode="json", exclude_none=True) | uploads
             form = {name: (None, str(value)) for name, value in fields.items()}
             job = self._service.fetch(
                 Job, "POST", "/v1/jobs", files=form, headers={"Idempotency-Key": uuid.uuid4().hex}

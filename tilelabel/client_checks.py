@@ -2,26 +2,16 @@
 
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from api_schemas.job import JobOptions
 from api_schemas.job_files import file_names
 from api_schemas.model_card import ModelCard
-from api_schemas.problem import describe_invalid
 from tilelabel.client_http import Connection
-from tilelabel.errors import BadOptionError, ModelError
+from tilelabel.errors import ModelError
 from tilelabel.formats import open_cloud
 from tilelabel.formats.declared_units import parse_crs
 from tilelabel.formats.output import check_destination, format_of, stem_of
 from tilelabel.formats.units import resolve_frame
 from tilelabel.preflight import check_headers
-
-
-def job_options(given: dict[str, object]) -> JobOptions:
-    try:
-        return JobOptions.model_validate(given)
-    except ValidationError as error:
-        raise BadOptionError(f"bad option {describe_invalid(error.errors())}") from None
 
 
 def check_inputs(connection: Connection, source: Path, reference: Path | None, options: JobOptions) -> None:

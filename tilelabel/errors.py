@@ -1,5 +1,15 @@
 """Errors whose message is meant for the user."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from api_schemas.problem import describe_invalid
+
+Options = TypeVar("Options", bound=BaseModel)
+
 
 class TilelabelError(Exception):
     """A problem that the user can act on. The message is one line, and names the cause."""
@@ -39,3 +49,18 @@ KINDS = {kind.__name__: kind for kind in TilelabelError.__subclasses__()}
 def kind_of(error: TilelabelError) -> str | None:
     """The name under which an error crosses from the service to its client."""
     return next((name for name, kind in KINDS.items() if isinstance(error, kind)), None)
+
+
+def checked(kind: type[Options], given: dict[str, object]) -> Options:
+    try:
+        return kind.model_validate(given)
+    except ValidationError as error:
+        raise BadOptionError(f"bad option {describe_invalid(error.errors())}") from None
+
+
+@contextmanager
+def explaining_memory_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise CrashError(f"memory ran out while labelling {name}: TILELABEL_MEMORY_MB lowers the need") from None

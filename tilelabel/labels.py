@@ -4,15 +4,26 @@ import numpy as np
 
 from api_schemas.metrics import ClassCount
 from api_schemas.options import LabelOptions
-from tilelabel.asprs import HIGH_NOISE, HIGH_VEGETATION, LOW_NOISE, LOW_VEGETATION
+from tilelabel.asprs import HIGH_NOISE, HIGH_VEGETATION, LOW_NOISE, LOW_VEGETATION, NEVER_CLASSIFIED
 from tilelabel.class_rules import ClassRules
-from tilelabel.formats.cloud import PERCENT, Chunk, PointCloud, chunk_spans
+from tilelabel.formats.cloud import PERCENT, Chunk, chunk_spans
 from tilelabel.geometry.kernel import kernel
+from tilelabel.metrics import reference_table
 from tilelabel.voting import Ballots
+
+CERTAIN = 600 * PERCENT  # a multiple of 200, so that percentages round as they would from the probability
+# The model's class for a point of a file, and its probability.
+CHOICE = np.dtype([("index", "<u4"), ("certainty", "<u2"), ("code", "u1")])
+
+
+@kernel
+def _percent(certainty: int) -> int:
+    return (certainty * PERCENT + CERTAIN // 2) // CERTAIN
 
 
 @kernel
 def _decide(
+    choices: np.ndarray,
     probabilities: np.ndarray,
     heights: np.ndarray,
     codes: np.ndarray,
@@ -20,80 +31,104 @@ def _decide(
     vegetation_limits: tuple[float, float],
     min_confidence: float,
     undecided: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each point's code, its confidence in percent, and the probability that this was rounded from."""
-    count = len(heights)
-    chosen, confidence, winning = np.empty(count, np.uint8), np.empty(count, np.uint8), np.empty(count, np.float32)
+) -> None:
     for point in range(len(heights)):
         winner, best = 0, probabilities[point, 0]
         for index in range(1, len(codes)):
             if probabilities[point, index] > best:
                 winner, best = index, probabilities[point, index]
-        code, height, percent = codes[winner], heights[point], int(best * PERCENT + 0.5)
-        if percent / PERCENT < min_confidence:  # as written, so that the file bears the threshold out
+        code, height, certainty = codes[winner], heights[point], min(int(best * CERTAIN), CERTAIN)
+        if _percent(certainty) / PERCENT < min_confidence:  # as written, so that the file bears the threshold out
             code = undecided
         elif by_height[winner] and code == HIGH_VEGETATION:
             code = LOW_VEGETATION + int(height >= vegetation_limits[0]) + int(height >= vegetation_limits[1])
         elif by_height[winner] and code == LOW_NOISE and height > 0:
             code = HIGH_NOISE
-        chosen[point], confidence[point], winning[point] = code, percent, best
-    return chosen, confidence, winning
+        choices[point]["code"], choices[point]["certainty"] = code, certainty
+
+
+def _choices(indices: np.ndarray) -> np.ndarray:
+    choices = np.empty(len(indices), CHOICE)
+    choices["index"] = indices  # drops the tile's number
+    return choices
+
+
+def low_noise_choices(indices: np.ndarray) -> np.ndarray:
+    choices = _choices(indices)
+    choices["code"], choices["certainty"] = LOW_NOISE, CERTAIN
+    return choices
+
+
+class Judge:
+    def __init__(self, rules: ClassRules, options: LabelOptions) -> None:
+        codes, by_height = np.array([c.code for c in rules.classes]), np.array([c.by_height for c in rules.classes])
+        self._settings = codes, by_height, options.vegetation_limits, float(options.min_confidence), rules.undecided
+
+    def decide(self, ballots: Ballots) -> np.ndarray:
+        _decide(choices := _choices(ballots.indices), ballots.probabilities, ballots.heights, *self._settings)
+        return choices
+
+
+@kernel
+def _write(
+    choices: np.ndarray,
+    tables: tuple[np.ndarray, np.ndarray, np.ndarray],
+    columns: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+    totals: np.ndarray,
+) -> None:
+    """A column that is not wanted is empty."""
+    (output_code, is_written, is_kept), (codes, predicted, standard, confidence) = tables, columns
+    for choice in choices:
+        index, chosen, certainty = choice["index"], choice["code"], choice["certainty"]
+        code, is_free = output_code[chosen], not is_kept[codes[index]]
+        if len(predicted):
+            predicted[index] = code
+        if is_free and len(standard):
+            standard[index] = chosen
+        if is_free and is_written[chosen]:
+            codes[index] = code
+            totals[code, 0] += 1
+            totals[code, 1] += certainty
+            if len(confidence):
+                confidence[index] = _percent(certainty)
 
 
 class Labels:
-    """One byte per point, or two with confidence: most of the memory that grows with the file."""
+    """One to five bytes per point: most of the memory that grows with the file."""
 
-    def __init__(self, cloud: PointCloud, rules: ClassRules, options: LabelOptions, is_scored: bool) -> None:
-        self.rules, self._has_own = rules, cloud.has_class_field
-        self.codes = np.empty(cloud.point_count, np.uint8)
+    def __init__(self, points: int, has_own: bool, rules: ClassRules, options: LabelOptions, is_scored: bool) -> None:
+        self.rules, self._has_own, self._blank = rules, has_own, rules.output_code[rules.undecided]
+        self.codes = np.empty(points, np.uint8)
+        self.truth = np.empty_like(self.codes) if is_scored else None  # as scored, or 0
         # The model's choices, written or not.
-        self.predicted = np.empty_like(self.codes) if is_scored and not rules.writes_all else self.codes
-        self.confidence = np.zeros(cloud.point_count, np.uint8) if options.needs_confidence else None
+        self.predicted = np.full_like(self.codes, self._blank) if is_scored and not rules.writes_all else self.codes
+        self.confidence = np.zeros_like(self.codes) if options.needs_confidence else None
         is_recoded = rules.targets or not rules.writes_all
         needs_standard = options.needs_terrain or "view" in options.product_keys
-        self.standard = np.full_like(self.codes, rules.undecided) if needs_standard and is_recoded else None
-        self._is_kept = np.isin(np.arange(256), rules.kept) & cloud.has_class_field
-        self._writes_everywhere = rules.writes_all and rules.kept == rules.hidden
-        codes, by_height = (
-            np.array(each) for each in zip(*((c.code, c.by_height) for c in rules.classes), strict=True)
-        )
-        self._settings = codes, by_height, options.vegetation_limits, float(options.min_confidence), rules.undecided
-        self._totals = np.zeros((2, 256))  # by code: the points that the model gave it, and their summed probabilities
+        self.standard = np.empty_like(self.codes) if needs_standard and is_recoded else None
+        self.columns = [each for each in (self.codes, self.truth, self.standard) if each is not None]  # set by `start`
+        self._is_kept = np.isin(np.arange(256), rules.kept) & has_own
+        self._totals = np.zeros((256, 2), np.int64)  # by code: the points that the model gave it, and their certainty
 
-    def start(self, span: slice, chunk: Chunk, placed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def start(self, chunk: Chunk, placed: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give points the class that stands unless a vote replaces it. Returns masks of the hidden, and the kept."""
-        rules, blank = self.rules, self.rules.output_code[self.rules.undecided]
-        self.predicted[span] = self.codes[span] = blank
-        if not self._has_own:
-            return np.zeros_like(placed), np.zeros_like(placed)
-        hidden = chunk.withheld | np.isin(chunk.classes, rules.hidden, kind="sort")
-        kept = hidden if rules.kept == rules.hidden else hidden | self._is_kept[chunk.classes]
-        self.codes[span] = np.where(kept | placed | (not rules.writes_all), chunk.classes, blank)
+        rules, self.codes[:] = self.rules, self._blank
+        hidden = kept = np.zeros_like(placed)
+        if self._has_own:
+            hidden = chunk.withheld | np.isin(chunk.classes, rules.hidden, kind="sort")
+            kept = hidden if rules.kept == rules.hidden else hidden | self._is_kept[chunk.classes]
+            self.codes[:] = np.where(kept | placed | (not rules.writes_all), chunk.classes, self._blank)
+        if self.truth is not None:  # a kept class is no prediction, so it earns no score
+            self.truth[:] = np.where(kept, NEVER_CLASSIFIED, reference_table(rules)[reference])
         if self.standard is not None:
-            self.standard[span][kept] = rules.model_code[chunk.classes[kept]]
+            self.standard[:] = np.where(kept, rules.model_code[chunk.classes], rules.undecided)
         return hidden, kept
 
-    def decide(self, ballots: Ballots) -> None:
-        self._write(ballots.indices, *_decide(ballots.probabilities, ballots.heights, *self._settings))
-
-    def mark_low_noise(self, indices: np.ndarray) -> None:
-        count = len(indices)
-        self._write(indices, np.full(count, LOW_NOISE), np.full(count, PERCENT), np.ones(count))
-
-    def _write(self, indices: np.ndarray, chosen: np.ndarray, percents: np.ndarray, winning: np.ndarray) -> None:
-        codes = self.rules.output_code.take(chosen)
-        if self.predicted is not self.codes:
-            self.predicted[indices] = codes
-        if self.standard is not None:
-            is_free = ~self._is_kept[self.codes[indices]]
-            self.standard[indices[is_free]] = chosen[is_free]
-        if not self._writes_everywhere:
-            written = self.rules.is_written[chosen] & ~self._is_kept[self.codes[indices]]
-            indices, codes, percents, winning = (each[written] for each in (indices, codes, percents, winning))
-        self.codes[indices] = codes
-        if self.confidence is not None:
-            self.confidence[indices] = percents
-        self._totals += np.bincount(codes, minlength=256), np.bincount(codes, winning, 256)
+    def write(self, choices: np.ndarray) -> None:
+        predicted = None if self.predicted is self.codes else self.predicted
+        optional = (self.codes[:0] if each is None else each for each in (predicted, self.standard, self.confidence))
+        tables = self.rules.output_code, self.rules.is_written, self._is_kept
+        _write(choices, tables, (self.codes, *optional), self._totals)  # type: ignore[arg-type]
 
     def class_counts(self) -> list[ClassCount]:
         counts = np.zeros(256, np.int64)
@@ -104,8 +139,8 @@ class Labels:
                 code=code,
                 name=self.rules.names[code],
                 points=counts[code],
-                mean_confidence=round(confidence / decided, 4) if decided else None,
+                mean_confidence=round(certainty / CERTAIN / decided, 4) if decided else None,
             )
-            for code, (decided, confidence) in enumerate(self._totals.T.tolist())
+            for code, (decided, certainty) in enumerate(self._totals.tolist())
             if counts[code]
         ]

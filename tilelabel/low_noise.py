@@ -38,7 +38,7 @@ class Survey(NamedTuple):
     """Of a block's square."""
 
     lowest: np.ndarray  # (cells, cells): the lowest height in mm that is not noise, or EMPTY
-    noise: np.ndarray  # indices in the file
+    noise: np.ndarray  # indices
 
 
 class Bottom:
@@ -47,7 +47,7 @@ class Bottom:
     def __init__(self, size: int, cells: int) -> None:
         self._size, self._cells, side = size, cells, cells + 2 * REACH
         self._heights = np.full((side, side, HELD), EMPTY, np.int32)  # rising
-        self._indices = np.empty((side, side, HELD), np.uint32)
+        self._indices = np.empty((side, side, HELD), np.int64)
         self._counts = np.zeros((side, side), np.int64)
 
     def add(self, xyz: np.ndarray, indices: np.ndarray) -> None:

@@ -1,6 +1,6 @@
 """Scores against reference labels."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from tilelabel import asprs
 from tilelabel.asprs import class_names
 from tilelabel.class_rules import ClassRules
 from tilelabel.errors import BadFileError
-from tilelabel.formats.cloud import CHUNK_POINTS, Chunk, PointCloud
+from tilelabel.formats.cloud import WHOLE, Chunk, PointCloud, chunk_spans
 
 _ROUNDING = 0.011  # a copy of a file may have had its coordinates rounded to hundredths
 _FLOAT32_ROUNDING = 2.0**-23
@@ -44,6 +44,16 @@ class Confusion:
             vegetation = np.array(asprs.SPLIT_BY_HEIGHT[asprs.HIGH_VEGETATION])
             *lower, high = rules.output_code[vegetation] if rules else vegetation
             self.scored_as[lower], self._names[high] = high, "vegetation"
+
+    @classmethod
+    def pooled(cls, evaluations: Iterable[Evaluation]) -> Evaluation | None:
+        pool = cls()
+        for evaluation in evaluations:
+            codes = evaluation.confusion_matrix.codes
+            pool._counts.reshape(256, 256)[np.ix_(codes, codes)] += evaluation.confusion_matrix.counts
+            for score in evaluation.classes:
+                pool._names[score.code] = score.name
+        return pool.evaluation()
 
     def add(self, reference: np.ndarray, predicted: np.ndarray) -> None:
         self._counts += np.bincount(self.scored_as[reference] << 8 | self.scored_as[predicted], minlength=256 * 256)
@@ -88,32 +98,20 @@ def check_point_counts(cloud: PointCloud, reference: PointCloud) -> None:
 
 
 def with_reference(
-    cloud: PointCloud, reference: PointCloud | None, attributes: Collection[Attribute] = ()
+    cloud: PointCloud, reference: PointCloud | None, attributes: Collection[Attribute] = (), part: slice = WHOLE
 ) -> Iterator[tuple[Chunk, np.ndarray]]:
     """Each chunk with its reference classes: its own, or those of a second file of the same points."""
     if reference is None:
-        yield from ((chunk, chunk.labels) for chunk in cloud.chunks(attributes))
+        yield from ((chunk, chunk.labels) for chunk in cloud.chunks(attributes, part))
         return
     check_point_counts(cloud, reference)
-    for number, (chunk, other) in enumerate(zip(cloud.chunks(attributes), reference.chunks(), strict=True)):
+    spans = chunk_spans(cloud.point_count, part)
+    for span, chunk, other in zip(spans, cloud.chunks(attributes, part), reference.chunks((), part), strict=True):
         same = np.isclose(chunk.xyz, other.xyz, _FLOAT32_ROUNDING, _ROUNDING).all(0)
         same |= ~np.isfinite(chunk.xyz + other.xyz).all(0)  # LAS has put such a point somewhere
         if not same.all():
             raise BadFileError(
                 f"the reference {reference.name} must hold the points of {cloud.name} in the same order, "
-                f"but point {number * CHUNK_POINTS + same.argmin() + 1:,} lies elsewhere"
+                f"but point {span.start + same.argmin() + 1:,} lies elsewhere"
             )
         yield chunk, other.labels
-
-
-def compare(
-    predicted: PointCloud, reference: PointCloud, merge_vegetation: bool, on_progress: Callable[[float], None]
-) -> Evaluation:
-    confusion, done = Confusion(merge_vegetation), 0
-    for chunk, truth in with_reference(predicted, reference):
-        confusion.add(truth, chunk.classes)
-        done += len(truth)
-        on_progress(100 * done / predicted.point_count)
-    if (evaluation := confusion.evaluation()) is None:
-        raise BadFileError(f"the reference {reference.name} has no classified points")
-    return evaluation

@@ -1,150 +1,187 @@
-"""The one pipeline behind the command line, the Python API and the worker."""
+"""The one pipeline behind the command line, the Python API and the worker, for one tile or many.
 
-import tempfile
-from pathlib import Path
+The orders that it gives depend only on the answers that it gets. A crew that remembers those can resume a run by
+starting it again.
+"""
 
-import numpy as np
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
 
-from api_schemas.metrics import Evaluation
-from api_schemas.model_card import ModelCard
-from api_schemas.options import LabelOptions
-from api_schemas.report import Report
-from tilelabel import asprs
-from tilelabel.attributes import as_channels, pack_readings
-from tilelabel.bundle import Bundle
-from tilelabel.class_rules import ClassRules
-from tilelabel.coverage import Coverage, unlike_training
-from tilelabel.errors import BadFileError
-from tilelabel.formats import Cloud
-from tilelabel.formats.cloud import Advance, Verdicts, chunk_spans, require_attributes
-from tilelabel.formats.declared_units import parse_crs
-from tilelabel.formats.output import naming_write_errors
-from tilelabel.formats.units import MetricFrame, resolve_frame
-from tilelabel.inference import load_network
-from tilelabel.labels import Labels
-from tilelabel.metrics import Confusion, reference_table, with_reference
-from tilelabel.parallel import ordered_map, plan_batches
-from tilelabel.products import Outputs, check_outputs
-from tilelabel.progress import OnProgress, Progress
-from tilelabel.resources import Resources
-from tilelabel.tiling import MAX_DISTANCE, MAX_HEIGHT, BlockKey, BlockStore, in_range
-from tilelabel.voting import Panel, Seams, Votes, vote
+from api_schemas.report import Stage
+from tilelabel.errors import BadFileError, TilelabelError
+from tilelabel.formats.cloud import chunk_spans
+from tilelabel.layout import Layout, halvings, regions
+from tilelabel.progress import stage_shares
+from tilelabel.steps.crew import Crew
+from tilelabel.steps.orders import Deal, Dealt, Inspect, Inspected, Returns, Stitch, Stitched, Vote
+from tilelabel.tiling import BlockKey, with_neighbours
 
 
-def label_cloud(
-    cloud: Cloud,
-    destination: Path,
-    bundles: list[Bundle],
-    options: LabelOptions,
-    *,
-    reference: Cloud | None = None,
-    on_progress: OnProgress | None = None,
-    resources: Resources | None = None,
-) -> Report:
-    """Write `cloud` to `destination` with new classes. Several `bundles` vote as an ensemble."""
-    progress, card = Progress(on_progress, options.votes * len(bundles)), bundles[0].card
-    with progress.stage("inspect"):
-        check_outputs(destination, options, [each.path for each in (cloud, reference) if each])
-        rules, crs = ClassRules(card.classes, options), parse_crs(options.crs)
-        require_attributes(cloud, card.preprocessing.attributes)
-        frame = resolve_frame(cloud, options.units, options.z_units, crs)
-        outputs = Outputs(cloud, destination, options, rules, frame, crs)
-        resources = resources or Resources.from_environment()
-        networks = [load_network(bundle, options.device, resources.backend) for bundle in bundles]
-    truth = np.empty(cloud.point_count, np.uint8) if reference or options.evaluate else None
-    labels = Labels(cloud, rules, options, is_scored=truth is not None)
-    with naming_write_errors("the scratch file in TMPDIR"), tempfile.TemporaryFile() as scratch:
-        blocks = BlockStore(scratch, card.preprocessing, finds_noise=asprs.has_noise(card.classes))
-        with progress.stage("tile", cloud.point_count) as advance:
-            warnings = _tile(cloud, reference, frame, card, blocks, labels, truth, advance)
-        with progress.stage("infer", sum(blocks.sizes().values())) as advance:
-            coverage = _infer(blocks, Panel(networks, options.votes, options.voting), resources, labels, advance)
-    warnings += unlike_training(coverage, card.training)
-    confusion = Confusion(options.merge_vegetation, card.classes, rules)
-    evaluation = None if truth is None else _evaluate(truth, labels.predicted, confusion)
-    if truth is not None and evaluation is None:
-        warnings.append(f"nothing was scored: {(reference or cloud).name} has no classified points")
-    report = Report(
-        points=cloud.point_count,
-        classes=labels.class_counts(),
-        evaluation=evaluation,
-        model=",".join(bundle.card.name for bundle in bundles),
-        provider=networks[0].provider,
-        horizontal_unit=frame.horizontal,
-        vertical_unit=frame.vertical,
-        warnings=warnings,
-        seconds=progress.seconds,
-    )
-    with progress.stage("stitch", cloud.point_count) as advance:
-        products = outputs.write(Verdicts(labels.codes, labels.confidence, labels.standard), truth, report, advance)
-    warnings += sorted(cloud.warnings)
-    return report.model_copy(update={"products": products, "warnings": warnings, "seconds": progress.seconds})
+@dataclass
+class _Open:
+    """A tile whose points are on the shelf."""
+
+    dealt: list[Dealt]
+    sizes: Counter[BlockKey]
+    unvoted: set[BlockKey]
+    returns: list[Returns] = field(default_factory=list)
+    infer_seconds: float = 0
 
 
-def _tile(
-    cloud: Cloud,
-    reference: Cloud | None,
-    frame: MetricFrame,
-    card: ModelCard,
-    blocks: BlockStore,
-    labels: Labels,
-    truth: np.ndarray | None,
-    advance: Advance,
-) -> list[str]:
-    """Send the points to their blocks, set the labels of those that the network will not see, and return warnings."""
-    kept = misplaced = 0
-    settings, rules, scored_as = card.preprocessing, labels.rules, reference_table(labels.rules)
-    chunks, blank = with_reference(cloud, reference, settings.attributes), set(settings.attributes)
-    for span, (chunk, classes) in zip(chunk_spans(cloud.point_count), chunks, strict=True):
-        frame.to_metres(chunk.xyz)
-        placed, channels = in_range(chunk.xyz), as_channels(chunk.attributes, len(classes), settings)
-        hidden, keep = labels.start(span, chunk, placed)
-        blank = {name for name in blank if not chunk.attributes[name].any()}
-        blocks.add(chunk.xyz, pack_readings(chunk.returns, channels), placed & ~hidden, span.start)
-        if truth is not None:  # a kept class is no prediction, so it earns no score
-            truth[span] = np.where(keep, asprs.NEVER_CLASSIFIED, scored_as[classes])
-        kept, misplaced = kept + int(keep.sum()), misplaced + int((~placed & ~keep).sum())
-        advance(len(keep))
-    if blank and cloud.point_count:
-        raise BadFileError(f"the {min(blank)} of {cloud.name} is zero at every point, and the model reads it")
-    limits = f"{MAX_DISTANCE / 1000:,.0f} km in X or Y, or {MAX_HEIGHT / 1000:.0f} km in Z"
-    unplaced = f"points that are not numbers, or lie beyond {limits},"
-    as_class = f" or as class {', '.join(map(str, rules.kept))}" if rules.kept else ""
-    left = f"were left as class {rules.output_code[rules.undecided]}" if rules.writes_all else "were not labelled"
-    notes = {
-        "the file holds no points": not cloud.point_count,
-        f"points that arrived withheld{as_class} kept their class: {kept:,}": kept,
-        f"{unplaced} {left}: {misplaced:,}": misplaced,
-    }
-    return [note for note, applies in notes.items() if applies]
+class Run:
+    """Inspects the tiles on construction. Unless `separately`, each takes its context from its neighbours."""
 
+    def __init__(self, crew: Crew, tile_count: int, separately: bool = False) -> None:
+        self._crew, self._shares = crew, stage_shares(crew.bench.passes)
+        self._headers: dict[int, Inspected] = {}
+        self._open: dict[int, _Open] = {}
+        self._files: set[str] = set()
+        self._errors: dict[int, TilelabelError] = {}
+        locate_by, share = None if separately or tile_count == 1 else "header", self._shares["inspect"] / tile_count
+        self.layout = self._inspect([Inspect(tile=n, locate_by=locate_by, share=share) for n in range(tile_count)])
+        # Some writers leave the bounds of the file that they cut up, and a stray point stretches them.
+        if doubtful := [n for n in self.layout.overlapping if getattr(self._headers[n].footprint, "is_stated", False)]:
+            self.layout = self._inspect([Inspect(tile=n, locate_by="points") for n in doubtful])
+        for tile, other in self.layout.set_apart.items():
+            note = f"it overlaps {self._headers[other].name} too much to be a neighbour, so it was labelled alone"
+            self._headers[tile].warnings.append(note)
 
-def _infer(blocks: BlockStore, panel: Panel, resources: Resources, labels: Labels, advance: Advance) -> list[Coverage]:
-    sizes, seams, coverage = blocks.sizes(), Seams(), []
-    batch_points = panel.networks[0].batch_points if panel.voting == "blocks" else 0
-    voxel_bytes = max(network.card.voxel_bytes for network in panel.networks)
-    batches = plan_batches(sizes, batch_points, voxel_bytes, resources.memory_mb * 1_000_000)
+    def label(self, skipped: Collection[int] = ()) -> Iterator[tuple[int, Stitched | TilelabelError]]:
+        """Each tile's outcome, as it is written. `skipped` tiles serve only as context."""
+        yield from list(self._errors.items())
+        order = [tile for tile in self.layout.order if tile not in skipped]
+        self._unwritten, self._total = set(order), sum(self._headers[tile].points for tile in order)
+        for wave in self._waves(order):
+            self._deal(near for tile in wave for near in self.layout.neighbours(tile))
+            opened = [tile for tile in wave if tile in self._open]
+            self._deal(near for tile in opened for near in self.layout.neighbours(tile, self._open[tile].unvoted))
+            self._vote(opened)
+            outcomes = self._stitch([tile for tile in wave if tile not in self._errors]) | self._errors
+            yield from ((tile, outcomes[tile]) for tile in wave)
+            self._close(wave)
 
-    def run(keys: list[BlockKey]) -> tuple[list[Votes], np.ndarray]:
-        loaded, noise = list(map(blocks.load, keys)), np.concatenate(list(map(blocks.low_noise, keys)))
-        return vote(loaded, panel, advance), noise
+    def label_one(self) -> Stitched:
+        ((_, outcome),) = self.label()
+        if isinstance(outcome, TilelabelError):
+            raise outcome
+        return outcome
 
-    # Results are taken in block order, so that sums of floats come out the same on any number of threads.
-    with ordered_map(run, batches, resources.threads) as results:
-        for batch, noise in results:
-            labels.mark_low_noise(noise)
-            while batch:  # lets go of each block's votes before waiting for the next
-                coverage.append(_count(batch.pop(0), seams, labels))
-    return coverage
+    def _inspect(self, orders: list[Inspect]) -> Layout:
+        for order, answer in zip(orders, self._crew.run(orders), strict=True):
+            if isinstance(answer, TilelabelError):
+                self._errors[order.tile] = answer
+                self._headers.pop(order.tile, None)
+            else:
+                self._headers[order.tile] = answer
+        return Layout(self._headers, self._crew.bench.card.preprocessing)
 
+    def _waves(self, order: list[int]) -> Iterator[list[int]]:
+        wave, points = [], 0
+        for tile in order:
+            wave.append(tile)
+            if (points := points + self._headers[tile].points) >= self._crew.wave_points or tile == order[-1]:
+                yield wave
+                wave, points = [], 0
 
-def _count(votes: Votes, seams: Seams, labels: Labels) -> Coverage:
-    for ballots in filter(None, map(seams.merge, votes.zones)):
-        labels.decide(ballots)
-    return votes.coverage
+    def _share(self, stage: Stage, tile: int, part: float = 1) -> float:
+        points = self._headers[tile].points * part if tile in self._unwritten else 0
+        return self._shares[stage] * points / max(self._total, 1)
 
+    def _deal(self, tiles: Iterable[int]) -> None:
+        orders = [
+            each for tile in sorted(set(tiles) - self._open.keys() - self._errors.keys()) for each in self._runs(tile)
+        ]
+        dealt: dict[int, list[Dealt]] = defaultdict(list)
+        for order, answer in zip(orders, self._crew.run(orders), strict=True):
+            if isinstance(answer, TilelabelError):
+                self._errors.setdefault(order.tile, answer)
+            else:
+                dealt[order.tile].append(answer)
+                self._files.add(answer.file)
+        for tile, parts in dealt.items():
+            header, sizes = self._headers[tile], sum((Counter(dict(part.sizes)) for part in parts), Counter[BlockKey]())
+            if header.points and (blank := set(parts[0].blank).intersection(*(part.blank for part in parts))):
+                cause = f"the {min(blank)} of {header.name} is zero at every point, and the model reads it"
+                self._errors.setdefault(tile, BadFileError(cause))
+            if tile not in self._errors:
+                self._open[tile] = _Open(parts, sizes, set(sizes) if tile in self._unwritten else set())
 
-def _evaluate(truth: np.ndarray, predicted: np.ndarray, confusion: Confusion) -> Evaluation | None:
-    for span in chunk_spans(len(truth)):
-        confusion.add(truth[span], predicted[span])
-    return confusion.evaluation()
+    def _runs(self, tile: int) -> Iterator[Deal]:
+        """Of whole chunks."""
+        header = self._headers[tile]
+        starts = [span.start for span in chunk_spans(header.points)] or [0]
+        count = min(2 ** halvings(header.points, self._crew.region_points), len(starts)) if header.can_seek else 1
+        cuts = [*(starts[len(starts) * part // count] for part in range(count)), header.points]
+        notes_coding, share = header.notes_coding and tile in self._unwritten, self._share("tile", tile, 1 / count)
+        for start, stop in pairwise(cuts):
+            yield Deal(tile=tile, start=start, stop=stop, frame=header.frame, notes_coding=notes_coding, share=share)
+
+    def _vote(self, wave: list[int]) -> None:
+        """A block votes once, for all the tiles that reach into it."""
+        groups: dict[int, dict[int, _Open]] = defaultdict(dict)
+        for tile, state in sorted(self._open.items()):
+            groups[self.layout.group(tile)][tile] = state
+        orders = [order for tiles in groups.values() for order in self._regions(tiles, wave)]
+        for order, answer in zip(orders, self._crew.run(orders), strict=True):
+            loads = Counter[int]()
+            for key, tiles in order.blocks:
+                loads.update({tile: self._open[tile].sizes[key] for tile in tiles})
+            if isinstance(answer, TilelabelError):
+                self._errors |= {tile: answer for tile in loads if tile in wave}
+                continue
+            self._files.add(order.name)
+            for tile, returns in sorted(answer.returns.items()):
+                self._open[tile].returns.append(returns)
+                self._open[tile].unvoted.difference_update(key for key, _ in order.blocks)
+                self._open[tile].infer_seconds += answer.seconds * loads[tile] / loads.total()
+
+    def _regions(self, tiles: dict[int, _Open], wave: list[int]) -> Iterator[Vote]:
+        due = {key for tile in wave if tile in tiles for key in tiles[tile].unvoted}
+        waiting, work, shares = defaultdict(list), Counter[BlockKey](), defaultdict[BlockKey, float](float)
+        for tile, state in tiles.items():
+            for key in sorted(due.intersection(state.sizes)):
+                work[key] += state.sizes[key] * self._crew.bench.passes
+            total = state.sizes.total()
+            for key in due & state.unvoted:
+                waiting[key].append(tile)
+                shares[key] += self._share("infer", tile, state.sizes[key] / total)
+        for keys in regions(work, self._crew.region_points) if due else ():
+            around = with_neighbours(keys)
+            context = [
+                (tile, part.file, part.pieces)
+                for tile, state in tiles.items()
+                for part in state.dealt
+                if any(key in around for key, _ in part.sizes)
+            ]
+            yield Vote(
+                blocks=[(key, waiting[key]) for key in keys], context=context, share=sum(map(shares.__getitem__, keys))
+            )
+
+    def _stitch(self, tiles: list[int]) -> dict[int, Stitched | TilelabelError]:
+        orders = []
+        for tile in tiles:
+            header, state = self._headers[tile], self._open[tile]
+            reading = sum(part.seconds for part in state.dealt)
+            seconds: dict[Stage, float] = {"inspect": header.seconds, "tile": reading, "infer": state.infer_seconds}
+            parts = {"header": header, "dealt": state.dealt, "returns": state.returns, "seconds": seconds}
+            orders.append(Stitch.model_validate({"tile": tile, "share": self._share("stitch", tile), **parts}))
+        outcomes = dict(zip(tiles, self._crew.run(orders), strict=True))
+        for outcome in outcomes.values():
+            if isinstance(outcome, Stitched):
+                seconds = outcome.report.seconds | {"stitch": outcome.seconds}
+                outcome.report.seconds = {stage: round(spent, 3) for stage, spent in seconds.items()}
+        return outcomes
+
+    def _close(self, wave: list[int]) -> None:
+        """Free the shelf of all that no unwritten tile needs."""
+        self._unwritten.difference_update(wave)
+        for tile in set(wave) & self._open.keys():
+            self._open[tile].returns, self._open[tile].unvoted = [], set()
+        for tile in list(self._open):
+            if self._unwritten.isdisjoint(self.layout.neighbours(tile)):
+                del self._open[tile]
+        needed = {each.file for state in self._open.values() for each in (*state.dealt, *state.returns)}  # type: ignore[attr-defined]
+        self._crew.bench.shelf.discard(sorted(self._files - needed))
+        self._files = needed

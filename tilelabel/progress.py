@@ -1,37 +1,30 @@
-"""Progress and timing of a run, by stage."""
+"""How far a run has come."""
 
 import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from api_schemas.report import Stage
 from tilelabel.formats.cloud import Advance
 
 # Told the stage and the percentage of the whole run, by one thread at a time. It may raise to cancel.
 OnProgress = Callable[[Stage, float], None]
+OnShare = Callable[[float], None]  # the same for one step, from 0 to 1
 
 
-class Progress:
-    def __init__(self, on_progress: OnProgress | None, passes: int = 1) -> None:
-        self.seconds: dict[Stage, float] = {}
-        self._on_progress = on_progress or (lambda stage, percent: None)
-        # Shares of the time for a typical LAZ tile.
-        costs: dict[Stage, int] = {"inspect": 2, "tile": 34, "infer": 56 * passes, "stitch": 8}
-        self._shares = {stage: 100 * cost / sum(costs.values()) for stage, cost in costs.items()}
+def stage_shares(passes: int) -> dict[Stage, float]:
+    """Percentages of the time for a typical LAZ tile."""
+    costs: dict[Stage, int] = {"inspect": 2, "tile": 34, "infer": 56 * passes, "stitch": 8}
+    return {stage: 100 * cost / sum(costs.values()) for stage, cost in costs.items()}
 
-    @contextmanager
-    def stage(self, stage: Stage, work: int = 1) -> Iterator[Advance]:
-        """Time a stage, and give it a function to report how much more of its `work` is done."""
-        started, before, done = time.perf_counter(), sum(self._shares[past] for past in self.seconds), 0.0
-        lock = threading.Lock()
 
-        def advance(amount: float) -> None:
-            nonlocal done
-            with lock:
-                done += amount
-                self._on_progress(stage, min(before + self._shares[stage] * done / max(work, 1), 100))
+def counting(work: int, on_share: OnShare) -> Advance:
+    """A function for any thread to report how much more of the `work` is done."""
+    lock, done = threading.Lock(), 0.0
 
-        advance(0)
-        yield advance
-        self.seconds[stage] = round(time.perf_counter() - started, 3)
+    def advance(amount: float) -> None:
+        nonlocal done
+        with lock:
+            done += amount
+            on_share(min(done / max(work, 1), 1))
+
+    return advance

@@ -1,9 +1,9 @@
-"""Streaming points into blocks on a world-anchored grid, each with a halo, by way of a scratch file."""
+"""Streaming points into blocks on a world-anchored grid, each with a halo, by way of scratch files."""
 
-import threading
+import io
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import BinaryIO
@@ -16,6 +16,7 @@ from tilelabel.geometry.kernel import kernel
 from tilelabel.geometry.surroundings import CELLS_PER_BLOCK, REACH, Surroundings, describe_surroundings
 from tilelabel.geometry.voxels import MM_PER_METRE, cell_of
 from tilelabel.low_noise import Bottom, Survey
+from tilelabel.steps.shelf import Reader, Span, put
 
 MAX_DISTANCE = 1e8  # metres from the origin, in x and y
 MAX_HEIGHT = 1e5  # metres
@@ -24,7 +25,12 @@ STREAMED_POINTS = 250_000
 CACHED_RASTERS = 2048  # 13 MB: three rows of blocks in a tile 130 km long
 
 BlockKey = tuple[int, int]
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # xyz, indices in the file, which rise, and readings
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # xyz, indices, which rise, and readings
+
+# Some of a block's rows in a scratch file, with the offset of each of their three columns.
+PIECE = np.dtype([("block", "<i4", 2), ("rows", "<i4"), ("offsets", "<i8", 3)])
+NO_PIECES = np.empty(0, PIECE)
+TILE_SHIFT = 32
 
 
 @dataclass
@@ -34,7 +40,7 @@ class Block:
     key: BlockKey
     point_count: int
     xyz: np.ndarray  # (N, 3) int32 mm; x and y from the square's south-west corner
-    indices: np.ndarray  # (N,) uint32, in the file
+    indices: np.ndarray  # (N,) int64: the tile's number << TILE_SHIFT | the place in its file
     readings: np.ndarray  # (N,) as `pack_readings` makes them
     surroundings: Surroundings
     crowded: np.ndarray  # (3, 3) bool: this block and those around it
@@ -110,32 +116,76 @@ def _without(unwanted: np.ndarray, rows: Rows) -> Rows:
     return xyz.take(kept, axis=0), indices.take(kept), readings.take(kept)
 
 
+def deal(
+    out: BinaryIO, settings: Preprocessing, metres: np.ndarray, readings: np.ndarray, wanted: np.ndarray, first: int
+) -> np.ndarray:
+    """Write out the `wanted` ones of (3, N) consecutive points, and return their pieces."""
+    size, halo = round(settings.block_size * MM_PER_METRE), round(settings.halo * MM_PER_METRE)
+    keys, starts, *columns = _deal(metres, readings, wanted, first, size, halo)
+    pieces = np.empty(len(keys), PIECE)
+    pieces["block"], pieces["rows"] = keys, np.diff(starts)
+    pieces["offsets"] = [put(out, column).offset for column in columns] + np.outer(starts[:-1], _row_bytes(settings))
+    return pieces[pieces["rows"] > 0]
+
+
+def _row_bytes(settings: Preprocessing) -> tuple[int, int, int]:
+    return 12, 4, 8 if settings.channels else 1
+
+
+def piece_spans(pieces: np.ndarray, settings: Preprocessing) -> Iterator[Span]:
+    sizes = np.outer(pieces["rows"], _row_bytes(settings))
+    return map(Span, pieces["offsets"].ravel().tolist(), sizes.ravel().tolist())
+
+
+def block_sizes(pieces: np.ndarray) -> Counter[BlockKey]:
+    sizes = Counter[BlockKey]()
+    for (x, y), rows in zip(pieces["block"].tolist(), pieces["rows"].tolist(), strict=True):
+        sizes[x, y] += rows
+    return sizes
+
+
+def with_neighbours(keys: Iterable[BlockKey]) -> set[BlockKey]:
+    return {(x + east, y + north) for x, y in keys for east in (-1, 0, 1) for north in (-1, 0, 1)}
+
+
+def rows_of_tile(indices: np.ndarray, tile: int) -> slice:
+    return slice(*np.searchsorted(indices, [tile << TILE_SHIFT, tile + 1 << TILE_SHIFT]))
+
+
 class BlockStore:
-    """Blocks in a scratch file, so that memory follows the size of a block and not of the input.
+    """Blocks in scratch files, so that memory follows the size of a block and not of the input.
 
     If it `finds_noise`, blocks come without the echoes from below the ground, which `low_noise` gives instead.
     """
 
-    def __init__(self, scratch: BinaryIO, settings: Preprocessing, finds_noise: bool = False) -> None:
-        self._scratch, self._lock = scratch, threading.Lock()
-        self._size, self._halo = round(settings.block_size * MM_PER_METRE), round(settings.halo * MM_PER_METRE)
-        self._chunks: list[tuple[int, int]] = []  # byte offset and rows
-        # Chunk, first row and rows, packed: a shuffled file has a piece for every block in every chunk.
-        self._pieces: dict[BlockKey, array[int]] = defaultdict(lambda: array("I"))
+    def __init__(self, settings: Preprocessing, finds_noise: bool = False) -> None:
+        self._size = round(settings.block_size * MM_PER_METRE)
+        self._files: list[tuple[Reader, int]] = []  # each with its tile
+        # File, rows and three offsets, packed: a shuffled file has a piece for every block in every chunk.
+        self._pieces: dict[BlockKey, array[int]] = defaultdict(lambda: array("q"))
         self._sizes: Counter[BlockKey] = Counter()
         self._readings = np.dtype(np.int64 if settings.channels else np.uint8)
         self._finds_noise, self._survey = finds_noise, lru_cache(CACHED_RASTERS)(self._survey_square)
 
-    def add(self, metres: np.ndarray, readings: np.ndarray, wanted: np.ndarray, first_index: int) -> None:
-        """Take the `wanted` ones of (3, N) consecutive points."""
-        keys, starts, *columns = _deal(metres, readings, wanted, first_index, self._size, self._halo)
-        for key, start, count in zip(keys, starts[:-1].tolist(), np.diff(starts).tolist(), strict=True):
-            if count:
-                self._pieces[key].extend((len(self._chunks), start, count))
-                self._sizes[key] += count
-        self._chunks.append((self._scratch.tell(), int(starts[-1])))
-        for column in columns:
-            self._scratch.write(column.ravel().data)
+    @classmethod
+    def of(
+        cls, metres: np.ndarray, readings: np.ndarray, settings: Preprocessing, finds_noise: bool = False
+    ) -> "BlockStore":
+        """The blocks of (3, N) points, in memory."""
+
+        def read(offset: int, array: np.ndarray) -> None:
+            array.data.cast("B")[:] = scratch.getbuffer()[offset : offset + array.nbytes]
+
+        store, scratch = cls(settings, finds_noise), io.BytesIO()
+        store.add(deal(scratch, settings, metres, readings, np.ones(len(readings), bool), 0), read, 0)
+        return store
+
+    def add(self, pieces: np.ndarray, read: Reader, tile: int) -> None:
+        """Tiles must come in the order of their numbers, and a tile's files in that of its points."""
+        for (x, y), rows, offsets in zip(*(pieces[field].tolist() for field in PIECE.names or ()), strict=True):
+            self._pieces[x, y].extend((len(self._files), rows, *offsets))
+        self._sizes.update(block_sizes(pieces))
+        self._files.append((read, tile))
 
     def sizes(self) -> dict[BlockKey, int]:
         """Points in each block, sorted by x and then y: an order that keeps few seams open."""
@@ -160,11 +210,11 @@ class BlockStore:
         chosen = choose_stand_ins(
             lambda: (rows[::2] for rows in read(STREAMED_POINTS)), MAX_BLOCK_POINTS, self._readings
         )
-        indices, crowd = np.arange(len(chosen.xyz), dtype=np.uint32), self._crowd(read(STREAMED_POINTS), chosen)
+        indices, crowd = np.arange(len(chosen.xyz)), self._crowd(read(STREAMED_POINTS), chosen)
         return Block(key, self._sizes[key], chosen.xyz, indices, chosen.readings, surroundings, crowded, crowd)
 
     def low_noise(self, key: BlockKey) -> np.ndarray:
-        """Indices in the file, of points in the block's square."""
+        """Indices of points in the block's square."""
         return self._survey(key).noise
 
     def _crowd(self, parts: Iterator[Rows], chosen: StandIns) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -180,18 +230,20 @@ class BlockStore:
 
     def _read(self, key: BlockKey, at_once: int) -> Iterator[Rows]:
         """The block's points, in parts of about `at_once` points."""
-        pieces = np.array(self._pieces.get(key, ()), np.int64).reshape(-1, 3)
-        part_of_piece = (pieces[:, 2].cumsum() - 1) // at_once
+        pieces = np.array(self._pieces.get(key, ()), np.int64).reshape(-1, 5)
+        part_of_piece = (pieces[:, 1].cumsum() - 1) // at_once
         for part in np.unique(part_of_piece):
             own = pieces[part_of_piece == part]
-            total, row = own[:, 2].sum(), 0
-            columns = np.empty((total, 3), np.int32), np.empty(total, np.uint32), np.empty(total, self._readings)
-            for chunk, start, count in own.tolist():
-                offset, rows = self._chunks[chunk]
-                for column in columns:
-                    with self._lock:
-                        self._scratch.seek(offset + start * column.strides[0])
-                        self._scratch.readinto(column[row : row + count].data)  # type: ignore[attr-defined]
-                    offset += rows * column.strides[0]
+            total, row = own[:, 1].sum(), 0
+            xyz, indices, readings = (
+                np.empty((total, 3), np.int32),
+                np.empty(total, int),
+                np.empty(total, self._readings),
+            )
+            for file, count, *offsets in own.tolist():
+                (read, tile), rows, places = self._files[file], slice(row, row + count), np.empty(count, np.uint32)
+                for offset, column in zip(offsets, (xyz[rows], places, readings[rows]), strict=True):
+                    read(offset, column)
+                np.add(places, np.int64(tile << TILE_SHIFT), out=indices[rows])
                 row += count
-            yield columns
+            yield xyz, indices, readings

@@ -7,6 +7,7 @@ the neighbour's rises.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from tilelabel.geometry.terrain import heights_above_ground
 from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
 from tilelabel.inference import Network, Request
 from tilelabel.potentials import add_crop_votes
-from tilelabel.tiling import Block, in_square
+from tilelabel.tiling import Block, BlockKey, in_square
 from tilelabel.turning import turned_inputs
 
 _ZONES = 9
@@ -34,14 +35,24 @@ class Ballots:
     """Weighted votes on the points of one zone, in file order. The weights of all its blocks sum to 1."""
 
     zone: ZoneKey
-    indices: np.ndarray  # (N,) in the file
+    block: BlockKey
+    indices: np.ndarray  # (N,) as in `Block`
     probabilities: np.ndarray  # (N, classes)
     heights: np.ndarray  # (N,) metres above ground
-    blocks: int = 1
+    is_whole: bool = False  # even though the zone is shared
+
+    def packed(self) -> np.ndarray:
+        return np.column_stack([self.indices.astype(np.uint32).view(np.float32), self.heights, self.probabilities])
+
+    @classmethod
+    def unpacked(cls, zone: ZoneKey, block: BlockKey, packed: np.ndarray, classes: int) -> "Ballots":
+        table = packed.view(np.float32).reshape(-1, classes + 2)
+        return cls(zone, block, table[:, 0].view(np.uint32), table[:, 2:].copy(), table[:, 1].copy())
 
 
 @dataclass
 class Votes:
+    block: BlockKey
     zones: Iterable[Ballots]  # those that have points
     coverage: Coverage
 
@@ -138,23 +149,22 @@ class _Poll:
         heights = heights_above_ground(xyz, _favours(probabilities, is_surface), cell)
         if block.crowd is not None:
             zone = (2 * block.key[0], 2 * block.key[1])
-            spread = (Ballots(zone, indices, probabilities[rows], heights[rows]) for indices, rows in block.crowd)
-            return Votes(spread, self._coverage)
+            spread = (Ballots(zone, block.key, own, probabilities[rows], heights[rows]) for own, rows in block.crowd)
+            return Votes(block.key, spread, self._coverage)
         zones = np.flatnonzero(np.diff(self._starts)).tolist()
-        return Votes([self._ballots(zone, xyz, heights) for zone in zones], self._coverage)
+        return Votes(block.key, [self._ballots(zone, xyz, heights) for zone in zones], self._coverage)
 
     def _ballots(self, zone: int, xyz: np.ndarray, heights: np.ndarray) -> Ballots:
         block, size, (east, north) = self.block, self._size, divmod(zone, 3)
         rows: slice | np.ndarray = slice(self._starts[zone], self._starts[zone + 1])
         key = (2 * block.key[0] + east - 1, 2 * block.key[1] + north - 1)
         # A crowded block's votes are too many to hold, so at its edges each block decides alone.
-        is_alone = block.crowded[np.ix_([1, east], [1, north])].any()
+        is_alone = bool(block.crowded[np.ix_([1, east], [1, north])].any())
         if is_alone:
             rows = self._starts[zone] + np.flatnonzero(in_square(xyz[rows], size))
-        cast = Ballots(key, block.indices.take(self.voters[rows]), self._probabilities[rows], heights[rows])
-        if is_alone:
-            cast.blocks = _sharing_blocks(key)
-        elif _sharing_blocks(key) > 1:
+        cast = Ballots(key, block.key, block.indices.take(self.voters[rows]), self._probabilities[rows], heights[rows])
+        cast.is_whole = is_alone
+        if not is_alone and _sharing_blocks(key) > 1:
             inside = np.minimum(xyz[rows, :2] + 0.5, size - 0.5 - xyz[rows, :2])
             weights = np.minimum(0.5 + inside / (2 * self._blend), 1).prod(1).astype(np.float32)
             cast.probabilities, cast.heights = cast.probabilities * weights[:, None], cast.heights * weights
@@ -169,15 +179,20 @@ class Seams:
     """Holds the ballots of shared zones until all their blocks have voted."""
 
     def __init__(self) -> None:
-        self._open: dict[ZoneKey, Ballots] = {}
+        self._open: dict[ZoneKey, list[Ballots]] = {}
 
     def merge(self, ballots: Ballots) -> Ballots | None:
         """Return the zone's summed ballots once they are complete."""
-        if earlier := self._open.pop(ballots.zone, None):
-            ballots.probabilities += earlier.probabilities
-            ballots.heights += earlier.heights
-            ballots.blocks += earlier.blocks
-        if ballots.blocks == _sharing_blocks(ballots.zone):
-            return ballots
-        self._open[ballots.zone] = ballots
-        return None
+        cast = [*self._open.pop(ballots.zone, ()), ballots]
+        if len(cast) < _sharing_blocks(ballots.zone) and not ballots.is_whole:
+            self._open[ballots.zone] = cast
+            return None
+        # In the blocks' order, so that sums of floats do not depend on which block came first.
+        first, *others = [ballots] if ballots.is_whole else sorted(cast, key=lambda each: each.block)
+        for other in others:
+            first.probabilities += other.probabilities
+            first.heights += other.heights
+        return first
+
+    def open(self) -> Iterator[Ballots]:
+        return chain.from_iterable(self._open.values())

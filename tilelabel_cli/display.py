@@ -1,5 +1,6 @@
 """Tables on standard output, and progress bars on standard error."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ from rich.table import Table
 
 from api_schemas.metrics import Evaluation
 from api_schemas.report import Report
+from api_schemas.summary import Summary, TileOutcome
 
 # Without markup, brackets in a file's name stay text.
 output = Console(markup=False, highlight=False, emoji=False)
@@ -54,6 +56,21 @@ def print_report(report: Report) -> None:
         output.print("Products:", ", ".join(report.products.values()))
     if report.evaluation:
         print_evaluation(report.evaluation)
+
+
+def print_tile(tile: TileOutcome) -> None:
+    messages.print(f"{tile.name}: {tile.status}" + (f": {tile.error}" if tile.error else ""))
+    for warning in tile.report.warnings if tile.report and tile.status == "labelled" else ():
+        warn(f"{tile.name}: {warning}")
+
+
+def print_summary(summary: Summary) -> None:
+    if summary.total:
+        print_report(summary.total)
+    counts = Counter(tile.status for tile in summary.tiles)
+    output.print("Tiles:", ", ".join(f"{count:,} {status}" for status, count in counts.most_common()))
+    for tile in summary.failed:
+        output.print(f"Failed: {tile.name}: {tile.error}", soft_wrap=True)
 
 
 def print_evaluation(evaluation: Evaluation) -> None:

@@ -5,10 +5,11 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import tilelabel
 from api_schemas.options import LabelOptions
+from tilelabel.errors import BadOptionError, TilelabelError
 from tilelabel_cli import display
 from tilelabel_cli.isolation import continue_in_child
 
@@ -23,9 +24,15 @@ def _option(field: str, metavar: str | None = None, more: str = "") -> Any:
 
 
 def label(
-    source: Annotated[Path, Argument(metavar="IN", help="A LAS, LAZ or PLY file. It is never modified.")],
+    context: Context,
+    source: Annotated[
+        Path, Argument(metavar="IN", help="A LAS, LAZ or PLY file, or a folder of them. It is never modified.")
+    ],
     destination: Annotated[
-        Path, Argument(metavar="OUT", help="Its suffix picks the format: .las, .laz, .copc.laz or .ply.")
+        Path,
+        Argument(
+            metavar="OUT", help="A folder, or a file whose suffix picks the format: .las, .laz, .copc.laz or .ply."
+        ),
     ],
     model: Annotated[str, _option("model", "NAME|DIR", "A bundle's folder serves as a name.")] = _DEFAULTS.model,
     votes: Annotated[int, _option("votes", "N")] = _DEFAULTS.votes,
@@ -42,61 +49,49 @@ def label(
     confidence: Annotated[bool, _option("confidence")] = False,
     min_confidence: Annotated[float, _option("min_confidence", "0..1")] = _DEFAULTS.min_confidence,
     evaluate: Annotated[bool, _option("evaluate")] = False,
-    reference: Annotated[Path | None, Option(help="Score against this file of the same points.")] = None,
+    reference: Annotated[Path | None, Option(help="Score against this file of the same points, or folder.")] = None,
     merge_vegetation: Annotated[bool, _option("merge_vegetation")] = False,
     height_above_ground: Annotated[bool, _option("height_above_ground")] = False,
     products: Annotated[str | None, _option("products", "NAME,...")] = None,
     resolution: Annotated[float, _option("resolution", "METRES")] = _DEFAULTS.resolution,
+    output_format: Annotated[
+        str | None, Option(metavar="las|laz|copc|ply", help="For a folder. By default each tile keeps its name.")
+    ] = None,
+    separately: Annotated[bool, Option("--separately", help="For a folder: take no context from other tiles.")] = False,
     server: Annotated[
         str | None, Option(metavar="URL", help="Label on this service, with the key in TILELABEL_API_KEY.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a copy of a point cloud with ASPRS classes."""
+    """Write a copy of a point cloud, or of a folder of tiles, with ASPRS classes."""
+    options = {name: context.params[name] for name in LabelOptions.model_fields} | {"reference": reference}
+    if not (is_folder := source.is_dir()) and (output_format or separately):
+        raise BadOptionError(f"--output-format and --separately are for folders, and {source} is not one")
 
     def tidy_up(process_id: int) -> None:
         from tilelabel.formats.output import remove_partial_outputs
 
-        remove_partial_outputs(destination.parent, process_id)
+        remove_partial_outputs(destination if is_folder else destination.parent, process_id)
 
     continue_in_child(f"labelling {source}", tidy_up)
-    labeller = tilelabel if server is None else tilelabel.Client(server, os.environ.get("TILELABEL_API_KEY"))
+    labeller: Any = tilelabel if server is None else tilelabel.Client(server, os.environ.get("TILELABEL_API_KEY"))
+    if is_folder:
+        options |= {"output_format": output_format, "separately": separately, "on_tile": display.print_tile}
+        with display.progress_bar() as show:
+            summary = labeller.label_folder(source, destination, on_progress=show, **options)
+        print(summary.model_dump_json(indent=2)) if as_json else display.print_summary(summary)
+        if summary.failed:
+            raise TilelabelError(f"{len(summary.failed):,} of {len(summary.tiles):,} tiles failed")
+        return
     with display.progress_bar() as show:
-        report = labeller.label(
-            source,
-            destination,
-            model=model,
-            reference=reference,
-            on_progress=show,
-            votes=votes,
-            voting=voting,
-            device=device,
-            units=units,
-            z_units=z_units,
-            crs=crs,
-            ply_fields=ply_fields,
-            keep_classes=keep_classes,
-            only_classes=only_classes,
-            map_classes=map_classes,
-            vegetation_heights=vegetation_heights,
-            confidence=confidence,
-            min_confidence=min_confidence,
-            evaluate=evaluate,
-            merge_vegetation=merge_vegetation,
-            height_above_ground=height_above_ground,
-            products=products,
-            resolution=resolution,
-        )
+        report = labeller.label(source, destination, on_progress=show, **options)
     for warning in report.warnings:
         display.warn(warning)
-    if as_json:
-        print(report.model_dump_json(indent=2))
-    else:
-        display.print_report(report)
+    print(report.model_dump_json(indent=2)) if as_json else display.print_report(report)
 
 
 def evaluate(
-    predicted: Annotated[Path, Argument(metavar="PREDICTED", help="A labelled file.")],
+    predicted: Annotated[Path, Argument(metavar="PREDICTED", help="A labelled file, or a folder of them.")],
     reference: Annotated[Path, Argument(metavar="REFERENCE", help="The same points in the same order.")],
     merge_vegetation: Annotated[bool, _option("merge_vegetation")] = False,
     as_json: AsJson = False,

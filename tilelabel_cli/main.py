@@ -41,7 +41,11 @@ def unwind_on_sigterm() -> None:
         else:
             sys.__unraisablehook__(lost)
 
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    def stop(number: int, _: object) -> None:
+        sys.excepthook = lambda *_: None  # an import that is cut short may turn the exit into another error
+        sys.exit(128 + number)
+
+    signal.signal(signal.SIGTERM, stop)
     sys.unraisablehook = repeat_lost_exit
 
 

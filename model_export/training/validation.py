@@ -1,6 +1,5 @@
 """Scores on the held-out tiles, through the blocks and votes that serving uses."""
 
-import io
 from collections import Counter
 
 import numpy as np
@@ -33,9 +32,9 @@ def validate(network: Segmenter, card: ModelCard, tiles: list[Tile], device: str
         confusion.add(codes[np.bitwise_count(allowed[is_scored] - 1)], predicted[is_scored])
 
     for number, tile in enumerate(tiles):
-        points, blocks, seams = tile.points, BlockStore(io.BytesIO(), card.preprocessing, finds_noise), Seams()
+        points, seams = tile.points, Seams()
         metres, readings = points.xyz.T.astype(float, order="C"), pack_readings(points.returns, points.channels)
-        blocks.add(metres, readings, np.ones(len(readings), bool), 0)
+        blocks = BlockStore.of(metres, readings, card.preprocessing, finds_noise)
         sampled = [key for key, _ in Counter(blocks.sizes()).most_common()[number % stride :: stride]]
         for key in sampled:
             for votes in vote([blocks.load(key)], panel):

@@ -11,12 +11,17 @@ from tilelabel.formats.ply_reader import PlyCloud
 Cloud = LasCloud | PlyCloud
 
 
+def shown(path: Path | str) -> str:
+    """A name on disk need not be UTF-8."""
+    return str(path).encode("utf-8", "replace").decode()
+
+
 def open_cloud(path: Path, name: str | None = None, ply_names: Mapping[str, str] | None = None) -> Cloud:
     """Read and check a file's header. Its content tells the format; messages call it `name`.
 
     `ply_names` binds roles such as `z` to the properties of a PLY.
     """
-    name = name or str(path).encode("utf-8", "replace").decode()
+    name = name or shown(path)
     try:
         if path.exists() and not path.is_file():
             raise BadFileError(f"{name} is a folder, pipe or device, and not a regular file")

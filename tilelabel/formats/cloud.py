@@ -14,6 +14,7 @@ CHUNK_POINTS = 500_000
 MAX_POINTS = 4_000_000_000  # point indices are 32 bits wide
 MAX_POINT_BYTES = 4096  # 341 extra dimensions of 8 bytes, the most that LAS describes, take 2,728
 PERCENT = 100
+WHOLE = slice(None)
 
 Advance = Callable[[float], None]  # told how many more points are done
 
@@ -53,11 +54,16 @@ class PointCloud(Protocol):
     attributes: set[Attribute]  # that it has fields for
     has_class_field: bool  # that the output replaces; a PLY's `label` is only ever a reference
 
-    def chunks(self, attributes: Collection[Attribute] = ()) -> Iterator[Chunk]: ...
+    @property
+    def can_seek(self) -> bool: ...
+
+    def chunks(self, attributes: Collection[Attribute] = (), part: slice = WHOLE) -> Iterator[Chunk]:
+        """`part` begins at a chunk's edge, and is the whole file unless that `can_seek`."""
 
 
-def chunk_spans(point_count: int) -> Iterator[slice]:
-    return (slice(start, min(start + CHUNK_POINTS, point_count)) for start in range(0, point_count, CHUNK_POINTS))
+def chunk_spans(point_count: int, part: slice = WHOLE) -> Iterator[slice]:
+    first, end, _ = part.indices(point_count)
+    return (slice(start, min(start + CHUNK_POINTS, end)) for start in range(first, end, CHUNK_POINTS))
 
 
 def require_attributes(cloud: PointCloud, attributes: Collection[Attribute]) -> None:

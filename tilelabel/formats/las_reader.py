@@ -14,7 +14,7 @@ from api_schemas.options import Attribute, FileFormat
 from tilelabel.errors import BadFileError
 from tilelabel.formats import las_layout as layout
 from tilelabel.formats import laz_stream
-from tilelabel.formats.cloud import MAX_POINT_BYTES, Chunk, chunk_spans, cut_short
+from tilelabel.formats.cloud import MAX_POINT_BYTES, WHOLE, Chunk, chunk_spans, cut_short
 
 FIRST_EXTENDED_FORMAT = 6  # earlier point formats give the class five bits
 LEGACY_CLASS_BITS = 0x1F
@@ -31,6 +31,8 @@ class LasCloud:
         self.path, self.name = path, name
         self.warnings: set[str] = set()
         self.on_records: Callable[[int, np.ndarray], None] | None = None  # sees each chunk's number and whole records
+        # If set, reading adds for each chunk what `ClassLayers` needs, and decodes every layer, so damage is found.
+        self.coding_bits: dict[int, np.ndarray] | None = None
         try:
             with path.open("rb") as stream:
                 self.preamble = layout.Preamble.read(stream)
@@ -107,6 +109,10 @@ class LasCloud:
         return bool(xyz.any() and is_near)
 
     @property
+    def can_seek(self) -> bool:
+        return self.format == "las" or self.laz_stream.can_seek
+
+    @property
     def laz_description(self) -> bytes:
         return self.preamble.payload(layout.LASZIP_RECORD) or b""
 
@@ -122,13 +128,14 @@ class LasCloud:
             )
         return np.fromfile(self.path, np.uint8, evlr.size, offset=evlr.start).tobytes()
 
-    def records(self, fields: laspy.DecompressionSelection = _ALL_FIELDS) -> Iterator[np.ndarray]:
+    def records(self, fields: laspy.DecompressionSelection = _ALL_FIELDS, part: slice = WHOLE) -> Iterator[np.ndarray]:
         """Writable arrays of `dtype`. Only `fields` are sure to be filled."""
         if not self.point_count:
             return
+        first, is_laz = part.start or 0, self.format == "laz"
         try:
-            with self.laz_stream.decoder(self.path, fields) if self.format == "laz" else self._plain_reader() as fill:
-                for span in chunk_spans(self.point_count):
+            with self.laz_stream.decoder(self.path, fields, first) if is_laz else self._plain_reader(first) as fill:
+                for span in chunk_spans(self.point_count, part):
                     fill(buffer := bytearray((span.stop - span.start) * self.dtype.itemsize))
                     yield np.frombuffer(buffer, self.dtype)
         except (GeneratorExit, KeyboardInterrupt, SystemExit, MemoryError):
@@ -138,13 +145,13 @@ class LasCloud:
             raise BadFileError(f"{self.name} is damaged or cut short: {cause}") from None
 
     @contextmanager
-    def _plain_reader(self) -> Iterator[Callable[[bytearray], object]]:
+    def _plain_reader(self, first: int) -> Iterator[Callable[[bytearray], object]]:
         def fill(buffer: bytearray) -> None:
             if stream.readinto(buffer) < len(buffer):
                 raise EOFError("the file shrank while it was being read")
 
         with self.path.open("rb") as stream:
-            stream.seek(self.points_start)
+            stream.seek(self.points_start + first * self.dtype.itemsize)
             yield fill
 
     def coordinates(self, records: np.ndarray) -> np.ndarray:
@@ -154,11 +161,14 @@ class LasCloud:
         xyz += self.offsets[:, None]
         return xyz
 
-    def chunks(self, attributes: Collection[Attribute] = ()) -> Iterator[Chunk]:
-        fields = _ALL_FIELDS if self.on_records or attributes else laz_stream.LABELLING_FIELDS
-        for number, records in enumerate(self.records(fields)):
+    def chunks(self, attributes: Collection[Attribute] = (), part: slice = WHOLE) -> Iterator[Chunk]:
+        is_watched = self.on_records or self.coding_bits is not None
+        fields = _ALL_FIELDS if is_watched or attributes else laz_stream.LABELLING_FIELDS
+        for number, records in enumerate(self.records(fields, part), len(list(chunk_spans(part.start or 0)))):
             if self.on_records:
                 self.on_records(number, records)
+            if self.coding_bits is not None:
+                self.coding_bits[number] = laz_stream.coding_bits(records)
             returns = records["bit_fields"].copy()
             if self.point_format >= FIRST_EXTENDED_FORMAT:
                 classes, withheld = records["classification"].copy(), records["classification_flags"] & 4

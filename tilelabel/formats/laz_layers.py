@@ -17,31 +17,23 @@ import numpy as np
 from tilelabel.formats.cloud import Advance, chunk_spans
 from tilelabel.formats.las_reader import FIRST_EXTENDED_FORMAT, LasCloud
 from tilelabel.formats.laz_encoder import whole_chunks
-from tilelabel.formats.laz_stream import TABLE_OFFSET, layer_spans
+from tilelabel.formats.laz_stream import CHANNEL_BITS, TABLE_OFFSET, layer_spans
 
 _BLANK = laspy.PointFormat(FIRST_EXTENDED_FORMAT).dtype()
 _BLANK_LAYERS = 9
 _CLASS_BYTE, _CLASS_LAYER = _BLANK.fields["classification"][1], 2
-_CHANNEL_BITS = (4, 5)  # of the classification flags
 
 
 class ClassLayers:
-    """Watches the file's first reading. That decodes every layer, so damage is found and not copied."""
+    """Has the file's first reading note its coding bits."""
 
     def __init__(self, cloud: LasCloud) -> None:
-        self._cloud = cloud
-        self._coding_bits: dict[int, np.ndarray] = {}  # by chunk: three for each point, packed
-        cloud.on_records = self._note
-
-    def _note(self, number: int, records: np.ndarray) -> None:
-        returns, flags = records["bit_fields"].copy(), records["classification_flags"].copy()
-        is_single = (returns == 0x11) | (returns == 0x01)
-        self._coding_bits[number] = np.packbits([is_single, *(flags >> bit & 1 for bit in _CHANNEL_BITS)], axis=1)
+        self._cloud, cloud.coding_bits = cloud, {}
 
     def write(self, out: BinaryIO, classes: np.ndarray, advance: Advance) -> None:
         """Append the compressed stream, with its chunk table."""
         cloud, start, table = self._cloud, out.tell(), []
-        if not self._coding_bits:
+        if not cloud.coding_bits:
             deque(cloud.chunks(), 0)
         out.write(TABLE_OFFSET.pack(0))
         with cloud.path.open("rb") as source:
@@ -61,11 +53,11 @@ class ClassLayers:
         out.seek(0, io.SEEK_END)
 
     def _blank_points(self, classes: np.ndarray) -> Iterator[np.ndarray]:
-        for span, packed in zip(chunk_spans(len(classes)), self._coding_bits.values(), strict=True):
+        for span, packed in zip(chunk_spans(len(classes)), (self._cloud.coding_bits or {}).values(), strict=True):
             blank = np.zeros(span.stop - span.start, _BLANK)
-            is_single, low, high = np.unpackbits(packed, axis=1, count=len(blank))
+            is_single, low, high = np.unpackbits(packed.reshape(3, -1), axis=1, count=len(blank))
             blank["bit_fields"], blank["classification"] = is_single * 0x11, classes[span]
-            blank["classification_flags"] = low << _CHANNEL_BITS[0] | high << _CHANNEL_BITS[1]
+            blank["classification_flags"] = low << CHANNEL_BITS[0] | high << CHANNEL_BITS[1]
             yield blank.view(np.uint8)
 
     def _blank_chunks(self, classes: np.ndarray) -> Iterator[bytes]:

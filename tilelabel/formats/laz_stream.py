@@ -2,6 +2,7 @@
 
 import io
 import struct
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
@@ -10,6 +11,7 @@ from typing import BinaryIO
 
 import laspy
 import lazrs
+import numpy as np
 
 from tilelabel.formats.las_layout import Field
 from tilelabel.formats.laszip_process import decoding_apart
@@ -17,6 +19,7 @@ from tilelabel.formats.laszip_process import decoding_apart
 TABLE_OFFSET = struct.Struct("<q")
 SPECIAL_EVLR_START = Field(24, "<q")  # in the LASzip record: where `lasindex -append` put its index
 LABELLING_FIELDS = laspy.DecompressionSelection.base().decompress_z().decompress_classification().decompress_flags()
+CHANNEL_BITS = (4, 5)  # of the classification flags
 
 _POINTWISE = 1  # the compressor of LASzip 1.x, which has no chunk table
 _CHUNKED, _LAYERED = 2, 3
@@ -68,7 +71,11 @@ class Stream:
     @property
     def has_plain_layers(self) -> bool:
         """Whether each field is coded apart, in chunks that follow one another, in a version that lazrs writes."""
-        return self._compressor == _LAYERED and not (self._needs_laszip or self._has_empty_chunks)
+        return self._compressor == _LAYERED and self.can_seek
+
+    @property
+    def can_seek(self) -> bool:
+        return not (self._needs_laszip or self._has_empty_chunks)
 
     def layer_spans(self, chunk: bytes | bytearray) -> list[slice]:
         return layer_spans(chunk, self._point_size, self._layers)
@@ -162,8 +169,10 @@ class Stream:
         return True
 
     @contextmanager
-    def decoder(self, path: Path, fields: laspy.DecompressionSelection) -> Iterator[Callable[[bytearray], object]]:
-        """A function that fills a buffer with the next points. It may skip other `fields`."""
+    def decoder(
+        self, path: Path, fields: laspy.DecompressionSelection, first: int = 0
+    ) -> Iterator[Callable[[bytearray], object]]:
+        """A function that fills a buffer with the next points, from the `first` on. It may skip other `fields`."""
         if self._needs_laszip:
             lost_at = self._start if self.has_lost_table else 0
             with decoding_apart(path, self._point_count, self._point_size, lost_at, self._end) as decode:
@@ -173,7 +182,42 @@ class Stream:
             if self._hides_points(file):
                 raise ValueError(f"it holds more than the {self._point_count:,} points that its header counts")
             file.seek(self._start)
-            yield lazrs.ParLasZipDecompressor(file, self._description, fields.to_lazrs()).decompress_many
+            if first:
+                yield self._decoder_from(first, file, fields)
+            else:
+                yield lazrs.ParLasZipDecompressor(file, self._description, fields.to_lazrs()).decompress_many
+
+    def _decoder_from(
+        self, first: int, file: BinaryIO, fields: laspy.DecompressionSelection
+    ) -> Callable[[bytearray], None]:
+        """lazrs's own seek lands on other points if chunks vary in size."""
+        chunks, ready = deque(self.chunks), bytearray()
+        file.seek(self._start + TABLE_OFFSET.size)
+        while chunks[0][0] <= first:
+            points, length = chunks.popleft()
+            first -= points
+            file.seek(length, io.SEEK_CUR)
+        skipped = first * self._point_size
+
+        def decode(buffer: bytearray) -> None:
+            nonlocal ready, skipped
+            table, size = [], 0
+            while len(ready) + size < skipped + len(buffer):
+                table.append(chunks.popleft())
+                size += table[-1][0] * self._point_size
+            data, more = file.read(sum(length for _, length in table)), bytearray(size)
+            lazrs.decompress_points_with_chunk_table(data, self._description, more, table, fields.to_lazrs())
+            whole = memoryview(ready + more if ready else more)[skipped:]
+            buffer[:], ready, skipped = whole[: len(buffer)], bytearray(whole[len(buffer) :]), 0
+
+        return decode
+
+
+def coding_bits(records: np.ndarray) -> np.ndarray:
+    """What the coding of the class layer depends on, besides the classes: three bits for each point, packed."""
+    returns, flags = records["bit_fields"].copy(), records["classification_flags"].copy()
+    is_single = (returns == 0x11) | (returns == 0x01)
+    return np.packbits([is_single, *(flags >> bit & 1 for bit in CHANNEL_BITS)], axis=1)
 
 
 def layer_spans(chunk: bytes | bytearray, point_size: int, layers: int) -> list[slice]:

@@ -10,7 +10,7 @@ from api_schemas.model_card import ATTRIBUTE_FIELDS, HIGHEST_SOURCE_CODE, NO_LAB
 from api_schemas.options import Attribute, FileFormat
 from tilelabel.errors import BadFileError
 from tilelabel.formats import ply_crs
-from tilelabel.formats.cloud import MAX_POINT_BYTES, Chunk
+from tilelabel.formats.cloud import MAX_POINT_BYTES, WHOLE, Chunk
 from tilelabel.formats.ply_binary import BinaryRows
 from tilelabel.formats.ply_header import MAX_HEADER_BYTES, parse_header
 from tilelabel.formats.ply_text import TextRows
@@ -44,6 +44,7 @@ def whole_numbers(values: np.ndarray, highest: int) -> np.ndarray:
 
 class PlyCloud:
     format: FileFormat = "ply"
+    can_seek = False
 
     def __init__(self, path: Path, name: str, chosen: Mapping[str, str]) -> None:
         """`chosen` names the properties for some roles."""
@@ -102,7 +103,7 @@ class PlyCloud:
     def coordinates(self, records: np.ndarray) -> np.ndarray:
         return np.array([records[self.fields[axis]] for axis in "xyz"], np.float64)
 
-    def chunks(self, attributes: Collection[Attribute] = ()) -> Iterator[Chunk]:
+    def chunks(self, attributes: Collection[Attribute] = (), part: slice = WHOLE) -> Iterator[Chunk]:
         for records in self.records():
             xyz = self.coordinates(records)
             single = xyz[[records.dtype[self.fields[axis]].name == "float32" for axis in "xyz"]]

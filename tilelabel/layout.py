@@ -1,0 +1,96 @@
+"""How the tiles of a run lie: which give each other context, and in what order few are open at once."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+import numpy as np
+
+from api_schemas.model_card import Preprocessing
+from tilelabel.steps.orders import Inspected
+from tilelabel.tiling import BlockKey
+
+MOST_OVERLAP = 1 / 3  # of the smaller box. Buffered tiles have less; copies and scans of other days have more
+_SLACK = 1.0  # metres, for rounded headers
+
+
+class Layout:
+    """Tiles in one coordinate system form a group, and share its blocks. One that overlaps another stands alone."""
+
+    def __init__(self, headers: Mapping[int, Inspected], settings: Preprocessing) -> None:
+        located = {tile: header.footprint for tile, header in headers.items() if header.footprint}
+        self._tiles, self._rows = np.array(list(located), int), {tile: row for row, tile in enumerate(located)}
+        systems: dict[object, int] = {}
+        keys = [(footprint.system, headers[tile].frame.meridian) for tile, footprint in located.items()]
+        self._groups = np.array([systems.setdefault(key, len(systems)) for key in keys], int)
+        margin = np.array([-1, -1, 1, 1])
+        self._bulks = np.reshape([each.bulk for each in located.values()], (-1, 4)) + margin * _SLACK / 2
+        self._areas = (self._bulks[:, 2:] - self._bulks[:, :2]).prod(1)
+        reach = np.reshape([each.reach for each in located.values()], (-1, 4)) + margin * (settings.halo + _SLACK)
+        self._blocks = reach // settings.block_size  # the first and last in x and y
+        clashes = np.array([len(self._clashes(row)) for row in self._rows.values()], int)
+        self.overlapping: list[int] = self._tiles[clashes > 0].tolist()
+        self.set_apart = dict(self._set_apart(clashes))  # each with a tile that it overlaps
+        self.order = [*self._sweep(), *(tile for tile in headers if tile not in located)]
+
+    def group(self, tile: int) -> int:
+        return int(self._groups[self._rows[tile]]) if tile in self._rows else -1 - tile
+
+    def neighbours(self, tile: int, blocks: Collection[BlockKey] | None = None) -> list[int]:
+        """The tile, and those whose points bear on its labels. Its `blocks`, once known, overrule its header."""
+        if (row := self._rows.get(tile)) is None:
+            return [tile]
+        boxes = self._blocks[[row]] if blocks is None else np.tile(np.reshape(list(blocks), (-1, 2)), 2)
+        around = np.r_[boxes[:, :2].min(0, initial=2**62), boxes[:, 2:].max(0, initial=-(2**62))]
+        rows = np.flatnonzero(_adjoin(self._blocks, around) & (self._groups == self._groups[row]))
+        return sorted({tile, *(int(self._tiles[row]) for row in rows if _adjoin(boxes, self._blocks[row]).any())})
+
+    def _clashes(self, row: int) -> np.ndarray:
+        own = self._bulks[row]
+        sides = np.minimum(self._bulks[:, 2:], own[2:]) - np.maximum(self._bulks[:, :2], own[:2])
+        is_over = sides.clip(0).prod(1) > MOST_OVERLAP * np.minimum(self._areas, self._areas[row])
+        rows = np.flatnonzero(is_over & (self._groups == self._groups[row]))
+        return rows[rows != row]
+
+    def _set_apart(self, clashes: np.ndarray) -> Iterator[tuple[int, int]]:
+        """Of two that overlap, the one that overlaps fewer stays in the group, or else the larger."""
+        stays = np.zeros(len(clashes), bool)
+        for row in np.lexsort((-self._areas, clashes)):
+            rivals = [other for other in self._clashes(row) if stays[other]] if clashes[row] else []
+            if rivals:
+                self._groups[row] = len(clashes) + row
+                yield int(self._tiles[row]), int(self._tiles[rivals[0]])
+            stays[row] = not rivals
+
+    def _sweep(self) -> Iterator[int]:
+        """Group by group, in rows across its shorter side."""
+        for group in np.unique(self._groups):
+            rows = np.flatnonzero(self._groups == group)
+            lows, highs = self._bulks[rows, :2], self._bulks[rows, 2:]
+            centres, along = (lows + highs) / 2 - lows.min(0), (highs.max(0) - lows.min(0)).argmax()
+            band = centres[:, along] // np.median((highs - lows)[:, along])
+            yield from self._tiles[rows[np.lexsort((centres[:, 1 - along], band))]].tolist()
+
+
+def _adjoin(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """A block's labels depend on the eight around it."""
+    return np.asarray(((boxes[:, :2] <= box[2:] + 1) & (boxes[:, 2:] >= box[:2] - 1)).all(1))
+
+
+def regions(sizes: Mapping[BlockKey, int], most_points: float) -> Iterator[list[BlockKey]]:
+    """Compact sets of blocks with about equal work, as many as a power of two, so that workers finish together."""
+    return _halves(list(sizes), sizes, halvings(sum(sizes.values()), most_points))
+
+
+def halvings(points: int, most_points: float) -> int:
+    return max(int(np.ceil(points / most_points)) - 1, 0).bit_length()
+
+
+def _halves(keys: list[BlockKey], sizes: Mapping[BlockKey, int], times: int) -> Iterator[list[BlockKey]]:
+    if not times or len(keys) == 1:
+        yield keys
+        return
+    along = np.ptp(keys, axis=0).argmax()
+    keys = sorted(keys, key=lambda key: (key[along], key))
+    running = np.cumsum([sizes[key] for key in keys])
+    cut = 1 + np.abs(running[:-1] - running[-1] / 2).argmin()
+    for half in (keys[:cut], keys[cut:]):
+        yield from _halves(half, sizes, times - 1)
