@@ -14,6 +14,10 @@ PIECE_BYTES = 1 << 20
 class StorageError(Exception):
     """The file store is down, full, or lacks a file. The message is for the log, as it may name paths and hosts."""
 
+    @property
+    def is_missing(self) -> bool:
+        return isinstance(self.__cause__, FileNotFoundError)
+
 
 class FileStore(Protocol):
     def put(self, job_id: str, name: str, source: Path) -> None:

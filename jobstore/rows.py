@@ -11,6 +11,7 @@ from api_schemas.job import Delivery, Status
 from api_schemas.options import OutputFormat
 from api_schemas.report import Stage
 
+NEVER = 1e18  # as a time
 NO_KEY = ""  # the owner of whatever is made while the service asks for no keys
 _UNFINISHED = text("finished IS NULL")
 
@@ -35,7 +36,26 @@ class Base(DeclarativeBase):
     __mapper_args__ = {"eager_defaults": True}  # noqa: RUF012
 
 
-class JobRow(Base):
+class Leased(Base):
+    """What one worker at a time may hold."""
+
+    __abstract__ = True
+
+    number: Mapped[int] = mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)  # by arrival
+    status: Mapped[Status] = mapped_column(String, default="accepted")
+    attempts: Mapped[int] = mapped_column(default=0)
+    forgiven: Mapped[int] = mapped_column(default=0)  # attempts that do not count towards the cap
+    lease: Mapped[str | None]  # a token that only the latest claimant has
+    held_until: Mapped[float] = mapped_column(default=0)  # the end of a lease, or of the pause before a retry
+    stage: Mapped[Stage | None] = mapped_column(String)
+    progress: Mapped[int] = mapped_column(default=0)
+    error: Mapped[str | None]  # why it failed, or why it waits for a retry
+    error_type: Mapped[str | None]  # the class of TilelabelError with which it failed, if any
+    started: Mapped[float | None]
+    finished: Mapped[float | None]
+
+
+class JobRow(Leased):
     __tablename__ = "jobs"
     __table_args__ = (
         UniqueConstraint("owner", "idempotency_key", name="uq_jobs_idempotency"),
@@ -44,7 +64,6 @@ class JobRow(Base):
         Index("ix_jobs_owner", "owner", "number"),
     )
 
-    number: Mapped[int] = mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)  # by arrival
     id: Mapped[str] = mapped_column(unique=True)
     owner: Mapped[str]
     idempotency_key: Mapped[str | None]
@@ -58,22 +77,15 @@ class JobRow(Base):
     reference_url: Mapped[str | None]
     options: Mapped[dict[str, Any]]
     work: Mapped[int | None]  # points times passes, if known
-
-    status: Mapped[Status] = mapped_column(String, default="accepted")
     rank: Mapped[float]  # the lowest is claimed first
-    attempts: Mapped[int] = mapped_column(default=0)
-    lease: Mapped[str | None]  # a token that only the latest claimant has
-    held_until: Mapped[float] = mapped_column(default=0)  # the end of a lease, or of the pause before a retry
-    stage: Mapped[Stage | None] = mapped_column(String)
-    progress: Mapped[int] = mapped_column(default=0)
+
+    tiles: Mapped[int | None]  # how many, if it is a set, which has no input or result of its own
+    separately: Mapped[bool] = mapped_column(default=False)
+    set_id: Mapped[str | None] = mapped_column(index=True)  # if it is a tile of one, and so is never claimed itself
 
     output_format: Mapped[OutputFormat | None] = mapped_column(String)
     report: Mapped[dict[str, Any] | None]
-    error: Mapped[str | None]  # why it failed, or why it waits for a retry
-    error_type: Mapped[str | None]  # the class of TilelabelError with which it failed, if any
     created: Mapped[float] = mapped_column(default=Now())
-    started: Mapped[float | None]
-    finished: Mapped[float | None]
 
     webhook: Mapped[Delivery | None] = mapped_column(String, index=True)
     webhook_url: Mapped[str | None]
@@ -82,6 +94,26 @@ class JobRow(Base):
     webhook_due: Mapped[float] = mapped_column(default=0)
     webhook_progress: Mapped[int | None]  # the progress that is next worth a call, if such calls were asked for
     ogc_request: Mapped[dict[str, Any] | None]  # the outputs and callbacks that an OGC client asked for
+
+    @property
+    def job_id(self) -> str:
+        return self.id
+
+
+class StepRow(Leased):
+    """A part of a job that any worker may do. It is kept until the job ends."""
+
+    __tablename__ = "steps"
+    __table_args__ = (
+        Index("ix_steps_queue", "number", sqlite_where=_UNFINISHED, postgresql_where=_UNFINISHED),
+        Index("ix_steps_job", "job_id", "batch"),
+    )
+
+    job_id: Mapped[str]
+    batch: Mapped[str]  # of steps that may run at once
+    share: Mapped[float]  # of the job, in percent
+    order: Mapped[str]  # JSON, until it is answered
+    answer: Mapped[str | None]
 
 
 class UploadRow(Base):

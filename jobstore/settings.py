@@ -76,6 +76,7 @@ class Settings(BaseSettings):
     lease_seconds: PositiveFloat = 30
     max_attempts: PositiveInt = 3
     small_job_points: NonNegativeInt = 2_000_000
+    region_points: PositiveInt = 8_000_000
     upload_expiry_hours: PositiveFloat = Field(24, le=1e6)
     retention_days: PositiveFloat | None = None
     log_format: Annotated[Literal["text", "json"], AnyCase] = "text"

@@ -12,6 +12,7 @@ from jobstore.files import FileStore, FolderStore
 from jobstore.keys import KeyTable
 from jobstore.queue import JobQueue
 from jobstore.settings import Settings
+from jobstore.steps import StepTable
 from jobstore.table import JobTable
 from jobstore.uploads import UploadTable
 
@@ -22,6 +23,7 @@ class JobStore:
         self.sessions = sessionmaker(self.engine, expire_on_commit=False)
         self.jobs, self.queue = JobTable(self.sessions), JobQueue(self.sessions, settings)
         self.keys, self.uploads = KeyTable(self.sessions), UploadTable(self.sessions, settings)
+        self.steps = StepTable(self.sessions)
 
     @cached_property
     def files(self) -> FileStore:

@@ -6,7 +6,7 @@ from sqlalchemy.exc import IntegrityError
 from api_schemas.job import Status
 from jobstore.database import Sessions
 from jobstore.garbage import discard
-from jobstore.rows import GarbageRow, JobRow, Now, UploadRow
+from jobstore.rows import GarbageRow, JobRow, Now, StepRow, UploadRow
 
 POINTS_PER_SECOND_YIELDED = 100_000  # so a job lets later, smaller ones pass for about ten times its own length
 MAX_YIELD_SECONDS = 3600
@@ -56,6 +56,7 @@ class JobTable:
         """A worker that holds the job finds out at its next heartbeat."""
         with self._sessions.begin() as session:
             discard(session, JobRow, JobRow.id == job.id)
+            session.execute(delete(StepRow).filter_by(job_id=job.id))
 
     def remove_finished(self, seconds_ago: float) -> list[JobRow]:
         """A batch of the jobs that finished before then, unless their webhook is still to be delivered."""

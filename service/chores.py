@@ -41,6 +41,7 @@ def doing_chores(store: JobStore) -> Iterator[None]:
 def clean_up(store: JobStore) -> bool:
     """True if more may be waiting."""
     remove_dead_scratch(store.settings)
+    store.steps.clear_up(store.files)
     for upload in store.uploads.remove_abandoned():
         store.files.remove(upload.id)
     days = store.settings.retention_days

@@ -17,6 +17,7 @@ from tests.backends import Server
 from tests.servers import TILELABEL, Service, environment, free_port, wait_for
 
 FAULTS = ("worker", "job process", "api", "redis", "postgres")
+SIZES, REGION_POINTS = [(75, 8), (450, 0.3)], 50_000  # metres and points per m²; the second is split
 
 
 class Cluster(ExitStack):
@@ -83,12 +84,15 @@ def fault_run(folder, backends, jobs, faults, seed, **settings):
     """Counts of what happened. Every job should be `equal` to the same tile labelled in this process."""
     rng, expected = random.Random(seed), {}
     for number in range(min(jobs, 5)):
-        write_scan(simulate(size=75, density=8, seed=seed + number), tile := folder / f"tile{number}.laz")
+        write_scan(simulate(*SIZES[number % 2], seed=seed + number), tile := folder / f"tile{number}.laz")
         tilelabel.label(tile, folder / "undisturbed.laz")
         expected[tile] = (folder / "undisturbed.laz").read_bytes()
     tiles, posts = [rng.choice(list(expected)) for _ in range(jobs)], {}
     plan = rng.sample(list(itertools.islice(itertools.cycle(FAULTS), faults)), faults)
-    with Cluster(folder, backends, **settings) as cluster, ThreadPoolExecutor(2) as clients:
+    with (
+        Cluster(folder, backends, region_points=REGION_POINTS, **settings) as cluster,
+        ThreadPoolExecutor(2) as clients,
+    ):
         cluster.api.wait_until_up()
         for turn, fault in enumerate(plan):
             posts |= {n: clients.submit(cluster.submit, tiles[n], f"job-{n}") for n in range(turn, jobs, faults)}

@@ -53,7 +53,7 @@ def _from_s3(url: str) -> Iterator[bytes]:
     try:
         yield from read_object(url)
     except StorageError as error:
-        if isinstance(error.__cause__, FileNotFoundError):
+        if error.is_missing:
             raise BadFileError(f"there is no object {url}") from error
         raise SourceDownError(f"{url} cannot be read: S3 is down, or denies access") from error
 

@@ -1,103 +1,127 @@
-"""Running the jobs in the table."""
+"""Running the jobs in the table, and helping with those of other workers."""
 
-import logging
-import re
+import time
 from collections.abc import Callable
-from contextlib import closing
-from pathlib import Path
+from contextlib import ExitStack, closing
+from functools import partial
 
-from sqlalchemy.exc import OperationalError
-from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
-
-from api_schemas.job import JobOptions
-from api_schemas.options import SUFFIXES, OutputFormat
 from api_schemas.report import Report
-from jobstore.files import REFERENCE, RESULT, StorageError
 from jobstore.logs import log_job
-from jobstore.rows import JobRow
+from jobstore.queue import failure, success
+from jobstore.rows import JobRow, StepRow
 from jobstore.scratch import scratch_folder
 from jobstore.settings import Settings
 from jobstore.store import JobStore
-from tilelabel.bundle import find_ensemble
-from tilelabel.errors import DeviceError, ModelError, OutputError, TilelabelError, kind_of
-from tilelabel.formats import open_cloud
-from tilelabel.pipeline import label_cloud
+from tilelabel.errors import TilelabelError, kind_of
+from tilelabel.formats.output import format_of
+from tilelabel.local import label_cloud
+from tilelabel.pipeline import Run
+from tilelabel.pooling import pool_reports
 from tilelabel.progress import OnProgress
 from tilelabel.warm_up import warm_up
-from worker.inputs import SourceDownError, remote_input, stored_input
-from worker.lease import JobLostError, hold
+from worker.attempts import HandBackError, Record, attempt, patiently
+from worker.crew import POLL_SECONDS, SharedCrew
+from worker.workshop import Workshop
 
-# Work that is done is worth waiting out a restart of the database.
-_patiently = Retrying(
-    retry=retry_if_exception_type(OperationalError), wait=wait_fixed(1), stop=stop_after_delay(300), reraise=True
-)
+LINGER_SECONDS = 10  # for a job's next steps, while its files and models are at hand
 
 
-def run_jobs(settings: Settings, is_stopping: Callable[[], bool] = lambda: False, small_only: bool = False) -> None:
-    """Run jobs until none is waiting, or the worker is asked to stop."""
+def run_jobs(
+    settings: Settings,
+    is_stopping: Callable[[], bool] = lambda: False,
+    call_help: Callable[[], None] = lambda: None,
+    small_only: bool = False,
+) -> None:
+    """Work until nothing is waiting, or the worker is asked to stop. A waiting job comes before another's steps."""
     warm_up()
-    with closing(JobStore(settings)) as store:
-        while not is_stopping() and (job := store.queue.claim(small_only)):
-            log_job(job.id, "started", attempt=job.attempts)
-            if not _attempt(store, job):
-                log_job(job.id, "was removed or taken over")
-                if store.queue.was_removed(job):  # we may have stored a result since
-                    store.files.remove(job.id)
+    with closing(JobStore(settings)) as store, _Shift(store, is_stopping, call_help) as shift:
+        leave_at = 0.0
+        while not is_stopping():
+            if not store.queue.has_work(small_only):
+                if time.monotonic() > leave_at:
+                    return
+                time.sleep(POLL_SECONDS)
+            elif job := store.queue.claim(small_only):
+                shift.run_job(job)
+            elif not small_only and shift.run_step():
+                leave_at = time.monotonic() + LINGER_SECONDS
 
 
-def _attempt(store: JobStore, job: JobRow) -> bool:
-    """Run a job and record how it went. False if it was no longer ours."""
-    queue, pause = store.queue, store.settings.lease_seconds
-    try:
-        with hold(queue, job) as on_progress, scratch_folder(store.settings) as scratch:
-            report, output_format = _label(store, job, scratch, on_progress)
-    except JobLostError:
-        return False
-    except (KeyboardInterrupt, SystemExit):
-        queue.release(job)
-        raise
-    except StorageError as error:
-        log_job(job.id, "waits for the file store", logging.ERROR, cause=str(error))
-        return _patiently(queue.release, job, "a worker could not use the file store, and will try again", pause)
-    except TilelabelError as error:
-        log_job(job.id, "failed", cause=str(error), attempt=job.attempts)
-        if isinstance(error, SourceDownError) and job.attempts < store.settings.max_attempts:
-            return _patiently(queue.release, job, f"{error}; it will be tried again", pause, costs_attempt=True)
-        return _patiently(queue.fail, job, _for_the_user(error), kind_of(error))
-    except MemoryError:
-        log_job(job.id, "ran out of memory", logging.ERROR)
-        return _patiently(queue.fail, job, "the worker ran out of memory")
-    except BaseException:  # a panic in a Rust library is not an Exception
-        log_job(job.id, "failed unexpectedly", logging.ERROR, exc_info=True)
-        return _patiently(queue.fail, job, "an unexpected error stopped the job; the worker's log has the details")
-    log_job(job.id, "labelled", points=report.points, seconds=round(sum(report.seconds.values()), 1))
-    return _patiently(queue.succeed, job, report, output_format)
+class _Shift(ExitStack):
+    """Holds the workshop of the job that was last worked on."""
 
+    def __init__(self, store: JobStore, is_stopping: Callable[[], bool], call_help: Callable[[], None]) -> None:
+        super().__init__()
+        self._store, self._is_stopping, self._call_help = store, is_stopping, call_help
+        self._workshop: Workshop | None = None
 
-def _for_the_user(error: TilelabelError) -> str:
-    """Errors about the machine, unlike those about the input, may quote its paths."""
-    if isinstance(error, DeviceError | ModelError | OutputError):
-        return re.sub(r"(?<![\w/])/\S+(?: \S*/\S+)*", "(a path)", str(error))
-    return str(error)
+    def run_job(self, job: JobRow) -> None:
+        log_job(job.id, "started", attempt=job.attempts)
+        self._attempt(job, partial(self._label, job))
+        self._leave()
+        self._store.steps.clear_up(self._store.files)
 
+    def run_step(self, job_id: str | None = None) -> bool:
+        """False if none was free."""
+        if step := patiently(self._store.queue.claim_step, job_id):
+            log_job(step.job_id, "started a step", step=step.number, stage=step.stage, attempt=step.attempts)
+            self._attempt(step, partial(self._perform, step))
+        return step is not None
 
-def _label(store: JobStore, job: JobRow, scratch: Path, on_progress: OnProgress) -> tuple[Report, OutputFormat]:
-    options, reference = JobOptions.model_validate(job.options), None
+    def _attempt(self, row: JobRow | StepRow, work: Callable[[OnProgress], Record]) -> None:
+        if not attempt(self._store, row, work):
+            log_job(row.job_id, "was removed or taken over")
+            if patiently(self._store.queue.was_removed, row.job_id):  # we may have stored a file since
+                self._store.files.remove(row.job_id)
 
-    def fetch(url: str | None, parts: list[str], copy: Path) -> Path:
-        if url:
-            return remote_input(url, store.settings, copy, on_progress)
-        return stored_input(store, job.id, parts, copy, on_progress)
+    def _enter(self, job_id: str) -> Workshop:
+        if self._workshop is None or self._workshop.job_id != job_id:
+            self._leave()
+            self._workshop = Workshop(self._store, job_id, self.enter_context(scratch_folder(self._store.settings)))
+        return self._workshop
 
-    cloud = open_cloud(fetch(job.url, job.parts, scratch / "input"), job.filename, options.ply_names)
-    if job.reference_filename:
-        truth = fetch(job.reference_url, job.reference_parts, scratch / REFERENCE)
-        reference = open_cloud(truth, job.reference_filename)
-    output_format = options.format_for(cloud.format)
-    result = scratch / (RESULT + SUFFIXES[output_format])
-    bundles = find_ensemble(options.model, store.settings.models_dir, by_name_only=True)
-    report = label_cloud(cloud, result, bundles, options, reference=reference, on_progress=on_progress)
-    for key, name in report.products.items():
-        store.files.put(job.id, key, scratch / name)
-    store.files.put(job.id, RESULT, result)
-    return report, output_format
+    def _leave(self) -> None:
+        self._workshop = None
+        self.close()
+
+    def _perform(self, step: StepRow, on_progress: OnProgress) -> Record:
+        answer = self._enter(step.job_id).perform(step, on_progress)
+        log_job(step.job_id, "finished a step", step=step.number, seconds=round(answer.seconds, 1))
+        return partial(self._store.queue.answer, step, answer.model_dump_json())
+
+    def _label(self, job: JobRow, on_progress: OnProgress) -> Record:
+        workshop = self._enter(job.id)
+        bench, output_format = workshop.bench, None
+        if tile := workshop.whole_tile(on_progress):
+            given = tile.cloud, tile.destination, bench.bundles, bench.options
+            report = label_cloud(*given, reference=tile.reference, on_progress=on_progress)
+            workshop.keep(0, report)
+            output_format = format_of(tile.destination)
+        else:
+            crew = SharedCrew(self._store, job, bench, on_progress, partial(self._work_on, job), self._call_help)
+            if job.tiles:
+                report = self._label_set(job, workshop.tiles, Run(crew, job.tiles, job.separately))
+            else:
+                outcome = Run(crew, 1).label_one()
+                report, output_format = outcome.report, outcome.output_format
+        log_job(job.id, "labelled", points=report.points, seconds=round(sum(report.seconds.values()), 1))
+        return partial(self._store.queue.succeed, job, report, output_format)
+
+    def _work_on(self, job: JobRow) -> bool:
+        if self._is_stopping():
+            raise HandBackError
+        return self.run_step(job.id)
+
+    def _label_set(self, job: JobRow, tiles: list[JobRow], run: Run) -> Report:
+        reports, errors = [], []
+        for number, outcome in run.label():
+            if isinstance(outcome, TilelabelError):
+                errors.append(outcome)
+                ending = failure(str(outcome), kind_of(outcome))
+            else:
+                reports.append(outcome.report)
+                ending = success(outcome.report, outcome.output_format)
+            patiently(self._store.steps.end_tile, job, tiles[number], ending)
+        if errors:
+            raise type(errors[0])(f"{len(errors):,} of {len(tiles):,} tiles failed. The first: {errors[0]}")
+        return pool_reports(reports)

@@ -1,4 +1,4 @@
-"""Keeping hold of a job while it runs."""
+"""Keeping hold of a job or a step while it runs."""
 
 import logging
 import threading
@@ -10,7 +10,7 @@ from sqlalchemy.exc import OperationalError
 from api_schemas.report import Stage
 from jobstore.logs import log_job
 from jobstore.queue import JobQueue
-from jobstore.rows import JobRow
+from jobstore.rows import JobRow, StepRow
 from tilelabel.progress import OnProgress
 
 HEARTBEAT_SECONDS = 0.25
@@ -21,24 +21,24 @@ class JobLostError(Exception):
 
 
 @contextmanager
-def hold(queue: JobQueue, job: JobRow) -> Iterator[OnProgress]:
+def hold(queue: JobQueue, row: JobRow | StepRow) -> Iterator[OnProgress]:
     """Renew the lease from a thread. The progress callback raises JobLostError once the job is no longer ours."""
     finished, lost = threading.Event(), threading.Event()
-    latest: tuple[Stage, int] = ("inspect", 0)
+    latest: tuple[Stage, int] = (row.stage or "inspect", 0)
 
     def beat() -> None:
         while not finished.wait(HEARTBEAT_SECONDS):
             try:
-                if not queue.heartbeat(job, *latest):
+                if not queue.heartbeat(row, *latest):
                     lost.set()
             except OperationalError as error:
-                log_job(job.id, "missed a heartbeat", logging.WARNING, cause=str(error.orig))
+                log_job(row.job_id, "missed a heartbeat", logging.WARNING, cause=str(error.orig))
 
     def on_progress(stage: Stage, percent: float) -> None:
         nonlocal latest
         if lost.is_set():
             raise JobLostError
-        latest = stage, min(int(percent), 99)  # 100 means that the result is there
+        latest = stage, int(percent)
 
     thread = threading.Thread(target=beat, daemon=True)
     thread.start()

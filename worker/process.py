@@ -39,7 +39,7 @@ def run_worker(settings: Settings) -> None:
 
         try:
             busy[0] = True
-            jobs.run_jobs(settings, is_stopping)
+            jobs.run_jobs(settings, is_stopping, lambda: wake_worker(app))
         finally:
             busy[0] = False
 

@@ -1,16 +1,35 @@
-"""Jobs, resumable uploads, API keys and files to remove."""
+"""Jobs and their steps, resumable uploads, API keys and files to remove."""
+
+from typing import Any
 
 from alembic import op
-from sqlalchemy import JSON, BigInteger, Column, Double, Integer, String, UniqueConstraint, text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Integer, String, UniqueConstraint, text
 
 revision = "0001"
 down_revision = None
 
 
+def _leased() -> list[Column[Any]]:
+    return [
+        Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+        Column("status", String, nullable=False),
+        Column("attempts", BigInteger, nullable=False),
+        Column("lease", String),
+        Column("held_until", Double, nullable=False),
+        Column("stage", String),
+        Column("progress", BigInteger, nullable=False),
+        Column("error", String),
+        Column("error_type", String),
+        Column("started", Double),
+        Column("finished", Double),
+        Column("forgiven", BigInteger, nullable=False),
+    ]
+
+
 def upgrade() -> None:
     op.create_table(
         "jobs",
-        Column("number", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+        *_leased(),
         Column("id", String, nullable=False, unique=True),
         Column("owner", String, nullable=False),
         Column("idempotency_key", String),
@@ -23,20 +42,13 @@ def upgrade() -> None:
         Column("reference_url", String),
         Column("options", JSON, nullable=False),
         Column("work", BigInteger),
-        Column("status", String, nullable=False),
         Column("rank", Double, nullable=False),
-        Column("attempts", BigInteger, nullable=False),
-        Column("lease", String),
-        Column("held_until", Double, nullable=False),
-        Column("stage", String),
-        Column("progress", BigInteger, nullable=False),
+        Column("tiles", BigInteger),
+        Column("separately", Boolean, nullable=False),
+        Column("set_id", String, index=True),
         Column("output_format", String),
         Column("report", JSON),
-        Column("error", String),
-        Column("error_type", String),
         Column("created", Double, nullable=False),
-        Column("started", Double),
-        Column("finished", Double),
         Column("webhook", String, index=True),
         Column("webhook_url", String),
         Column("webhook_secret", String),
@@ -50,6 +62,17 @@ def upgrade() -> None:
     op.create_index("ix_jobs_queue", "jobs", ["rank", "number"], sqlite_where=unfinished, postgresql_where=unfinished)
     op.create_index("ix_jobs_status", "jobs", ["status", "owner"])
     op.create_index("ix_jobs_owner", "jobs", ["owner", "number"])
+    op.create_table(
+        "steps",
+        *_leased(),
+        Column("job_id", String, nullable=False),
+        Column("batch", String, nullable=False),
+        Column("share", Double, nullable=False),
+        Column("order", String, nullable=False),
+        Column("answer", String),
+    )
+    op.create_index("ix_steps_queue", "steps", ["number"], sqlite_where=unfinished, postgresql_where=unfinished)
+    op.create_index("ix_steps_job", "steps", ["job_id", "batch"])
     op.create_table(
         "uploads",
         Column("id", String, primary_key=True),

@@ -1,0 +1,75 @@
+"""One attempt at a job or a step, and what each way of failing means for it."""
+
+import logging
+import re
+from collections.abc import Callable
+from functools import partial
+
+from sqlalchemy.exc import OperationalError
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from jobstore.files import StorageError
+from jobstore.logs import log_job
+from jobstore.rows import JobRow, StepRow
+from jobstore.store import JobStore
+from tilelabel.errors import DeviceError, ModelError, OutputError, TilelabelError, kind_of
+from tilelabel.progress import OnProgress
+from worker.inputs import SourceDownError
+from worker.lease import JobLostError, hold
+from worker.shelf import StepsLostError
+
+# Work that is done is worth waiting out a restart of the database.
+patiently = Retrying(
+    retry=retry_if_exception_type(OperationalError), wait=wait_fixed(1), stop=stop_after_delay(300), reraise=True
+)
+
+Record = Callable[[], bool]  # stores an outcome in the row
+
+
+class HandBackError(Exception):
+    """The worker was asked to stop, and its job is at a point from which another can go on."""
+
+
+def attempt(store: JobStore, row: JobRow | StepRow, work: Callable[[OnProgress], Record]) -> bool:
+    """Do the work under the row's lease, and record how it went. False if the row was no longer ours."""
+    queue, pause = store.queue, store.settings.lease_seconds
+    log: Callable[..., None] = partial(log_job, row.job_id)
+    if isinstance(row, StepRow):
+        log = partial(log, step=row.number)
+    try:
+        with hold(queue, row) as on_progress:
+            record = work(on_progress)
+    except JobLostError:
+        return False
+    except (KeyboardInterrupt, SystemExit):
+        queue.release(row)
+        raise
+    except HandBackError:
+        record = partial(queue.release, row)
+    except StepsLostError:
+        if is_ours := patiently(queue.release, row):
+            log("starts over, as files of its steps are gone", logging.WARNING)
+            patiently(store.steps.forget, row.job_id)
+        return is_ours
+    except StorageError as error:
+        log("waits for the file store", logging.ERROR, cause=str(error))
+        record = partial(queue.release, row, "a worker could not use the file store, and will try again", pause)
+    except TilelabelError as error:
+        log("failed", cause=str(error), attempt=row.attempts)
+        record = partial(queue.fail, row, _for_the_user(error), kind_of(error))
+        if isinstance(error, SourceDownError) and row.attempts < store.settings.max_attempts:
+            record = partial(queue.release, row, f"{error}; it will be tried again", pause, costs_attempt=True)
+    except MemoryError:
+        log("ran out of memory", logging.ERROR)
+        record = partial(queue.fail, row, "the worker ran out of memory")
+    except BaseException:  # a panic in a Rust library is not an Exception
+        log("failed unexpectedly", logging.ERROR, exc_info=True)
+        record = partial(queue.fail, row, "an unexpected error stopped the job; the worker's log has the details")
+    return patiently(record)
+
+
+def _for_the_user(error: TilelabelError) -> str:
+    """Errors about the machine, unlike those about the input, may quote its paths."""
+    if isinstance(error, DeviceError | ModelError | OutputError):
+        return re.sub(r"(?<![\w/])/\S+(?: \S*/\S+)*", "(a path)", str(error))
+    return str(error)
