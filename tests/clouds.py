@@ -1,20 +1,34 @@
 """Small files for tests."""
 
 import io
+import json
+import os
+import shutil
 import struct
+import subprocess
+from pathlib import Path
 
 import laspy
 import lazrs
 import numpy as np
 import pyproj
+import pytest
 from laspy.vlrs.vlrlist import VLRList
 
+from api_schemas.options import DEFAULT_MODEL, LabelOptions
+from api_schemas.report import Report
+from tilelabel.bundle import named_bundle
+from tilelabel.class_rules import ClassRules
 from tilelabel.formats import las_layout as layout
 from tilelabel.formats import open_cloud
 from tilelabel.formats.cloud import Verdicts
 from tilelabel.formats.copc import HIERARCHY, INFO
+from tilelabel.formats.declared_units import parse_crs
+from tilelabel.formats.extra_dimensions import CONFIDENCE
 from tilelabel.formats.output import choose_writer
 from tilelabel.formats.ply_header import type_name
+from tilelabel.formats.units import resolve_frame
+from tilelabel.products import Outputs
 
 NODES = {(0, 0, 0, 0): 70, (1, 0, 0, 0): 250, (1, 1, 0, 0): 30}  # level, x, y, z: points
 
@@ -131,10 +145,35 @@ def xyz_columns(xyz):
 def rewrite(source, destination, labels, percents=None):
     """The writer alone, with labels that the test chooses."""
     with destination.open("w+b") as out:
-        write = choose_writer(open_cloud(source), destination, max(labels, default=0), percents is not None)
+        extras = [] if percents is None else [CONFIDENCE]
+        write = choose_writer(open_cloud(source), destination, max(labels, default=0), extras)
         confidence = None if percents is None else np.asarray(percents, np.uint8)
         write(out, Verdicts(np.asarray(labels, np.uint8), confidence), lambda points: None)
     return destination
+
+
+def write_outputs(source, destination, labels, **options):
+    """The result and its products, with labels that the test chooses and those as percents too. Returns warnings."""
+    cloud, options, labels = open_cloud(source), LabelOptions(**options), np.asarray(labels, np.uint8)
+    rules, crs = ClassRules(named_bundle(DEFAULT_MODEL).card.classes, options), parse_crs(options.crs)
+    frame = resolve_frame(cloud, options.units, options.z_units, crs)
+    report = Report.model_construct(points=len(labels), classes=[], model=DEFAULT_MODEL)
+    Outputs(cloud, destination, options, rules, frame, crs).write(
+        Verdicts(labels, labels), None, report, lambda n: None
+    )
+    return cloud.warnings
+
+
+def pdal_environment():
+    if not (pdal := shutil.which("pdal")):
+        pytest.skip("pdal is not installed")
+    own_data = Path(pdal).resolve().parents[1] / "share/proj"  # a conda build needs to be told
+    return os.environ | ({"PROJ_DATA": str(own_data)} if own_data.is_dir() else {})
+
+
+def run_pdal(stages, folder):
+    command = ["pdal", "pipeline", "--stdin"]
+    subprocess.run(command, input=json.dumps(stages), text=True, cwd=folder, env=pdal_environment(), check=True)
 
 
 def classes_of(path):

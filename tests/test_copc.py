@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 
 from tests.clouds import rewrite, write_copc, write_las
-from tilelabel.errors import BadOptionError
 
 
 @pytest.fixture
@@ -31,5 +30,3 @@ def test_a_plain_laz_with_leftover_records_stays_plain(tmp_path):
     source = write_las(tmp_path / "in.laz", [[1, 2, 3]], vlrs=[laspy.VLR("copc", 1, "", bytes(160))])
     las = laspy.read(rewrite(source, tmp_path / "out.laz", [6]))
     assert (list(las.classification), len(las.vlrs)) == ([6], 0)
-    with pytest.raises(BadOptionError, match="is not COPC"):
-        rewrite(source, tmp_path / "out.copc.laz", [6])

@@ -1,9 +1,6 @@
 import json
-import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import laspy
 import numpy as np
@@ -11,7 +8,7 @@ import pyproj
 import pytest
 
 import tilelabel
-from tests.clouds import classes_of, make_las, merged, wkt, write_ply, xyz_columns
+from tests.clouds import classes_of, make_las, merged, pdal_environment, wkt, write_ply, xyz_columns
 from tests.servers import serving
 from tilelabel.errors import BadFileError
 
@@ -117,11 +114,7 @@ def test_a_real_scene_gets_the_same_labels_however_it_is_saved(test_data, tmp_pa
 
 def seen_by_pdal(path):
     """The CRS and the number of points, or None."""
-    if not (pdal := shutil.which("pdal")):
-        pytest.skip("pdal is not installed")
-    own_data = Path(pdal).resolve().parents[1] / "share/proj"  # a conda build needs to be told
-    environment = os.environ | ({"PROJ_DATA": str(own_data)} if own_data.is_dir() else {})
-    run = subprocess.run([pdal, "info", "--metadata", "--stats", path], capture_output=True, env=environment)
+    run = subprocess.run(["pdal", "info", "--metadata", "--stats", path], capture_output=True, env=pdal_environment())
     if run.returncode:
         return None
     info = json.loads(run.stdout.decode(errors="replace"))

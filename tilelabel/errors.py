@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -64,3 +65,8 @@ def explaining_memory_errors(name: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise CrashError(f"memory ran out while labelling {name}: TILELABEL_MEMORY_MB lowers the need") from None
+
+
+def require_products_extra(purpose: str) -> None:
+    if not (find_spec("rasterio") and find_spec("pystac")):
+        raise BadOptionError(f"{purpose} needs rasterio and pystac: pip install 'tilelabel[products]'")

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import tilelabel
 
-_ONE_POINT = "ply\nformat ascii 1.0\nelement vertex 1\n{}end_header\n5 5 5\n"
+_PROPERTIES = "".join(f"property float {name}\n" for name in ("x", "y", "z", "classification"))
+_GROUND_POINT = f"ply\nformat ascii 1.0\nelement vertex 1\n{_PROPERTIES}end_header\n5 5 5 2\n"
 
 
 @cache
 def warm_up() -> None:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "point.ply")
-        source.write_text(_ONE_POINT.format("".join(f"property float {axis}\n" for axis in "xyz")), encoding="ascii")
-        tilelabel.label(source, source.with_suffix(".las"), device="cpu")
+        source.write_text(_GROUND_POINT, encoding="ascii")
+        tilelabel.label(source, source.with_suffix(".copc.laz"), device="cpu", keep_classes=2, height_above_ground=True)
 
 
 if __name__ == "__main__":

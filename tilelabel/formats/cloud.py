@@ -38,9 +38,11 @@ class Verdicts:
     classes: np.ndarray  # uint8
     confidence: np.ndarray | None = None  # uint8 percent
     standard: np.ndarray | None = None  # the classes without `map_classes` and `only_classes`, if they differ
+    heights: Callable[[np.ndarray], np.ndarray] | None = None  # above ground, from (3, N) coordinates
 
-    def __getitem__(self, span: slice) -> "Verdicts":
-        return Verdicts(self.classes[span], None if self.confidence is None else self.confidence[span])
+    def __getitem__(self, which: slice | np.ndarray) -> "Verdicts":
+        confidence = None if self.confidence is None else self.confidence[which]
+        return Verdicts(self.classes[which], confidence, heights=self.heights)
 
 
 class PointCloud(Protocol):

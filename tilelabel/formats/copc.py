@@ -15,14 +15,14 @@ from tilelabel.formats.laz_stream import TABLE_OFFSET
 INFO, HIERARCHY = (b"copc", 1), (b"copc", 1000)
 _INFO_BYTES = 160
 _ROOT = Field(40, "<q")  # the offset of the hierarchy's first page, in the info record
-_ENTRY = np.dtype([("key", "<i4", 4), ("offset", "<u8"), ("bytes", "<i4"), ("points", "<i4")])
+ENTRY = np.dtype([("key", "<i4", 4), ("offset", "<u8"), ("bytes", "<i4"), ("points", "<i4")])
 _CHILD_PAGE = -1  # as an entry's point count
 
 
 def _entries(cloud: LasCloud) -> tuple[np.ndarray, np.ndarray]:
     """The hierarchy's entries, and the indices of those that have points, in file order."""
     hierarchy = cloud.payload(HIERARCHY) or b""
-    entries = np.frombuffer(hierarchy, _ENTRY, len(hierarchy) // _ENTRY.itemsize).copy()
+    entries = np.frombuffer(hierarchy, ENTRY, len(hierarchy) // ENTRY.itemsize).copy()
     nodes = np.flatnonzero(entries["points"] > 0)
     return entries, nodes[np.argsort(entries["offset"][nodes])]
 
@@ -36,6 +36,13 @@ def is_copc(cloud: LasCloud) -> bool:
         return False
     entries, nodes = _entries(cloud)
     return bool(entries["points"][nodes].tolist() == [points for points, _ in cloud.laz_stream.chunks])
+
+
+def locate_chunks(out: BinaryIO, laz: lazrs.LazVlr, entries: np.ndarray, nodes: np.ndarray) -> None:
+    """Give these entries the offsets and sizes of the chunks in the stream that begins where `out` stands."""
+    start = out.tell() + TABLE_OFFSET.size
+    sizes = np.array([size for points, size in lazrs.read_chunk_table(out, laz) if points], np.int64)
+    entries["bytes"][nodes], entries["offset"][nodes] = sizes, start + sizes.cumsum() - sizes
 
 
 class CopcIndex:
@@ -61,11 +68,8 @@ class CopcIndex:
 
     def write_index(self, out: BinaryIO, preamble: Preamble, tail_shift: int) -> list[Vlr]:
         """Update the hierarchy in the tail, which has moved by `tail_shift` bytes, and return the updated VLRs."""
-        start = out.seek(len(bytes(preamble)))
-        table = lazrs.read_chunk_table(out, lazrs.LazVlr(self.description))
-        sizes = np.array([size for points, size in table if points], np.int64)
-        self._entries["bytes"][self._nodes] = sizes
-        self._entries["offset"][self._nodes] = start + TABLE_OFFSET.size + sizes.cumsum() - sizes
+        out.seek(len(bytes(preamble)))
+        locate_chunks(out, lazrs.LazVlr(self.description), self._entries, self._nodes)
         vlr_shift = preamble.payload_start(HIERARCHY) - self._cloud.preamble.payload_start(HIERARCHY)
         shift = tail_shift if self._evlr else vlr_shift
         pages = self._entries["points"] == _CHILD_PAGE

@@ -16,10 +16,10 @@ from tilelabel.formats.las_layout import (
     GEOKEY_TEXT_RECORD,
     GLOBAL_ENCODING,
     WKT_RECORDS,
+    WKT_RULES_BIT,
 )
 from tilelabel.formats.las_reader import LasCloud
 
-_WKT_RULES_BIT = 0x10
 _MODEL_TYPE, _GEOGRAPHIC_CRS, _PROJECTED_CRS, _LINEAR_UNIT = 1024, 2048, 3072, 3076
 _VERTICAL_CRS, _VERTICAL_UNIT = 4096, 4099
 _LINEAR_UNIT_SIZE = 3077  # in metres, of a unit that has no code
@@ -82,10 +82,13 @@ def declared_units(cloud: Cloud, crs: pyproj.CRS | None) -> Declarations:
     return given
 
 
-def _read_declarations(cloud: Cloud) -> Declarations:
-    declared = Declarations()
+def stated_wkt(cloud: Cloud) -> str:
     texts = ((cloud.payload(key) or b"")[:_LONGEST_WKT].split(b"\0")[0] for key in WKT_RECORDS)
-    wkt = next((text for text in texts if b"[" in text), b"").decode("utf-8-sig", "replace").strip()
+    return next((text for text in texts if b"[" in text), b"").decode("utf-8-sig", "replace").strip()
+
+
+def _read_declarations(cloud: Cloud) -> Declarations:
+    declared, wkt = Declarations(), stated_wkt(cloud)
     declared.mentions_feet = bool(re.search(r"foot|feet", wkt, re.IGNORECASE))
     if wkt:
         declared.add_definition(wkt, "WKT")
@@ -95,7 +98,7 @@ def _read_declarations(cloud: Cloud) -> Declarations:
     if (
         declared.horizontal
         and isinstance(cloud, LasCloud)
-        and GLOBAL_ENCODING.get(cloud.preamble.header) & _WKT_RULES_BIT
+        and GLOBAL_ENCODING.get(cloud.preamble.header) & WKT_RULES_BIT
     ):
         declared.vertical = declared.vertical or keyed.vertical
         return declared

@@ -10,6 +10,7 @@ MIN_HEADER_BYTES = 227
 MAX_PREAMBLE_BYTES = 64 << 20  # header and VLRs, and any EVLR that is read
 MAX_RECORDS = 100_000  # VLRs, and EVLRs
 COMPRESSED_BIT = 0x80
+WKT_RULES_BIT = 0x10  # of the global encoding
 LASZIP_RECORD = (b"laszip encoded", 22204)
 WKT_RECORDS = ((b"LASF_Projection", 2112), (b"liblas", 2112))
 GEOKEY_RECORD, GEOKEY_NUMBERS_RECORD, GEOKEY_TEXT_RECORD = ((b"LASF_Projection", 34735 + each) for each in range(3))

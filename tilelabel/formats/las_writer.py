@@ -6,7 +6,7 @@ from typing import BinaryIO
 from tilelabel.formats import copc
 from tilelabel.formats import las_layout as layout
 from tilelabel.formats.cloud import Advance, Verdicts, copy_until
-from tilelabel.formats.confidence import EXTRA_BYTES, LasRecords
+from tilelabel.formats.extra_dimensions import EXTRA_BYTES, LasRecords
 from tilelabel.formats.las_reader import LasCloud
 from tilelabel.formats.laz_encoder import Encoder
 from tilelabel.formats.laz_layers import ClassLayers
@@ -22,7 +22,7 @@ class LasWriter:
     def __init__(self, cloud: LasCloud, target: LasRecords, compressed: bool) -> None:
         self._cloud, self._target, self._compressed = cloud, target, compressed
         stays_laz = compressed and cloud.format == "laz"
-        keeps_layers = stays_laz and cloud.laz_stream.has_plain_layers and not target.with_confidence
+        keeps_layers = stays_laz and cloud.laz_stream.has_plain_layers and not target.extras
         self._layers = ClassLayers(cloud) if keeps_layers else None
         self._octree = copc.CopcIndex(cloud, target.point_size) if compressed and copc.is_copc(cloud) else None
         self._encoder = Encoder(cloud.point_format, target.point_size)
@@ -89,7 +89,7 @@ class LasWriter:
                     copy_until(source, evlr.header_start, out)
                     source.seek(evlr.start + evlr.size)
                     layout.EVLR_COUNT.set(header, layout.EVLR_COUNT.get(header) - 1)
-                elif evlr.key == EXTRA_BYTES and self._target.with_confidence:  # its descriptors are in a VLR now
+                elif evlr.key == EXTRA_BYTES and self._target.extras:  # its descriptors are in a VLR now
                     copy_until(source, evlr.header_start, out)
                     out.write(layout.EVLR_HEADER.pack(*_SUPERSEDED, evlr.size))
                     source.seek(evlr.start)

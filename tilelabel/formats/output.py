@@ -4,7 +4,7 @@ import errno
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -18,8 +18,7 @@ from api_schemas.options import SUFFIXES, OutputFormat
 from tilelabel.errors import BadOptionError, OutputError
 from tilelabel.formats import Cloud
 from tilelabel.formats.cloud import Advance, Verdicts
-from tilelabel.formats.confidence import LasRecords
-from tilelabel.formats.copc import is_copc
+from tilelabel.formats.extra_dimensions import Extra, LasRecords
 from tilelabel.formats.las_as_ply import LasAsPly
 from tilelabel.formats.las_reader import FIRST_EXTENDED_FORMAT, LEGACY_CLASS_BITS, LasCloud
 from tilelabel.formats.las_writer import LasWriter
@@ -58,21 +57,19 @@ def check_codes(cloud: Cloud, output_format: OutputFormat, highest_code: int) ->
 
 
 def choose_writer(
-    cloud: Cloud, destination: Path, highest_code: int, with_confidence: bool = False, crs: pyproj.CRS | None = None
+    cloud: Cloud, destination: Path, highest_code: int, extras: Sequence[Extra] = (), crs: pyproj.CRS | None = None
 ) -> Writer:
     """A function that writes `cloud` with new classes. Whatever would stop it is raised here instead.
 
-    `crs` goes only into a LAS made from PLY, since a LAS keeps its own records.
+    `crs` goes only into a LAS made from PLY, since a LAS keeps its own records. No new octree is built here.
     """
     output_format = format_of(destination)
     check_codes(cloud, output_format, highest_code)
-    if output_format == "copc" and not (isinstance(cloud, LasCloud) and is_copc(cloud)):
-        raise BadOptionError(f"{cloud.name} is not COPC, so the output would not be: leave .copc out of its name")
     if not isinstance(cloud, LasCloud):
         if output_format == "ply":
-            return partial(relabel_ply, cloud)
-        return PlyAsLas(cloud, output_format == "laz", with_confidence, crs).write
-    target = LasRecords(cloud, with_confidence)
+            return partial(relabel_ply, cloud, extras)
+        return PlyAsLas(cloud, output_format == "laz", extras, crs).write
+    target = LasRecords(cloud, extras)
     return (
         LasAsPly(cloud, target) if output_format == "ply" else LasWriter(cloud, target, output_format != "las")
     ).write
@@ -99,6 +96,11 @@ def naming_write_errors(what: str) -> Iterator[None]:
         raise OutputError(f"{what} cannot be written: {error.strerror}") from error
 
 
+def sync(stream: BinaryIO) -> None:
+    stream.flush()
+    os.fsync(stream.fileno())
+
+
 @contextmanager
 def atomic_output(destination: Path) -> Iterator[BinaryIO]:
     """A file beside `destination` that takes its place if the block succeeds, and vanishes if not."""
@@ -110,8 +112,7 @@ def atomic_output(destination: Path) -> Iterator[BinaryIO]:
             except lazrs.LazrsError:
                 stream.write(bytes(1 << 20))  # lazrs hides why a write failed, and another write shows it
                 raise
-            stream.flush()
-            os.fsync(stream.fileno())
+            sync(stream)
         if destination.exists():
             shutil.copymode(destination, partial_file)
         partial_file.replace(destination)

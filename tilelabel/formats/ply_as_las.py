@@ -1,5 +1,7 @@
 """LAS 1.4 from PLY. A property goes into the standard field that can hold it, or else into an extra dimension."""
 
+import io
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 import laspy
@@ -9,8 +11,9 @@ from laspy.point.dims import OLD_LASPY_NAMES
 
 from tilelabel.errors import BadFileError
 from tilelabel.formats.cloud import Advance, Verdicts, chunk_spans
-from tilelabel.formats.confidence import DESCRIPTION, HAS_SCALE, SCALE, free_name
-from tilelabel.formats.las_layout import WKT_RECORDS
+from tilelabel.formats.crs import as_wkt
+from tilelabel.formats.extra_dimensions import HAS_SCALE, Extra, free_name
+from tilelabel.formats.las_layout import WKT_RECORDS, Preamble
 from tilelabel.formats.ply_reader import PlyCloud, plain_name, whole_numbers
 
 _COLOURS = ("red", "green", "blue")
@@ -27,17 +30,10 @@ def _can_be_placed(xyz: np.ndarray) -> np.ndarray:
     return np.asarray((np.abs(xyz) < _FARTHEST).all(0))
 
 
-def _as_wkt(crs: pyproj.CRS) -> bytes:
-    try:
-        return crs.to_wkt("WKT1_GDAL").encode() + b"\0"  # the version that LAS 1.4 names
-    except pyproj.exceptions.CRSError:
-        return crs.to_wkt().encode() + b"\0"
-
-
 class PlyAsLas:
     """Reads the file once to choose the header, so that a file that LAS cannot hold is refused before any work."""
 
-    def __init__(self, cloud: PlyCloud, compressed: bool, with_confidence: bool, crs: pyproj.CRS | None) -> None:
+    def __init__(self, cloud: PlyCloud, compressed: bool, extras: Sequence[Extra], crs: pyproj.CRS | None) -> None:
         self._cloud, self._compressed = cloud, compressed
         self._types = {
             entry.name: entry.dtype for entry in cloud.vertices.scalars if entry.name != cloud.class_property
@@ -52,7 +48,7 @@ class PlyAsLas:
         self._header = laspy.LasHeader(version="1.4", point_format=7 if standard.keys() & set(_COLOURS) else 6)
         self._header.generating_software = "tilelabel"
         self._header.global_encoding.wkt = True  # formats 6 and up require it, even with no CRS
-        records = {WKT_RECORDS[0]: _as_wkt(crs)} if crs else cloud.crs_records
+        records = {WKT_RECORDS[0]: as_wkt(crs)} if crs else cloud.crs_records
         self._header.vlrs.extend(laspy.VLR(user.decode(), number, "", data) for (user, number), data in records.items())
         self._header.offsets = np.round((self._low + high) / 2)
         reach = np.maximum(high - self._header.offsets, self._header.offsets - self._low)
@@ -60,7 +56,7 @@ class PlyAsLas:
         self._header.scales = 10.0 ** np.ceil(np.log10(np.maximum(reach / (2**31 - 2), _FINEST_SCALE)))
         is_rounded = self._header.scales.max() > _FINE_ENOUGH * 1.01
         placed = [*standard.values(), *([] if is_rounded or unplaced else axes)]
-        self._confidence = free_name(cloud, self._types) if with_confidence else None
+        self._extras = {free_name(cloud, self._types, extra.name): extra for extra in extras}
         self._sources = standard | self._add_extra_dimensions([name for name in self._types if name not in placed])
         lost = [each.name for each in cloud.header.elements if each.count and each is not cloud.vertices]
         lost += [each.name for each in cloud.vertices.properties if each.length_dtype is not None]
@@ -90,7 +86,7 @@ class PlyAsLas:
         return np.min(corners or [np.zeros(3)], 0), np.max(corners or [np.zeros(3)], 0), unplaced
 
     def _add_extra_dimensions(self, properties: list[str]) -> dict[str, str]:
-        if len(properties) + bool(self._confidence) > _MAX_EXTRA_DIMENSIONS:
+        if len(properties) + len(self._extras) > _MAX_EXTRA_DIMENSIONS:
             raise BadFileError(f"{self._cloud.name} has more properties than LAS can hold: ask for PLY output")
         point_format = self._header.point_format
         reserved = [
@@ -111,30 +107,47 @@ class PlyAsLas:
             taken.add(name.lower())
             sources[name] = source
         dimensions = [laspy.ExtraBytesParams(name, self._types[source].name) for name, source in sources.items()]
-        if self._confidence:
-            dimensions.append(laspy.ExtraBytesParams(self._confidence, "u1", DESCRIPTION, [0], [SCALE]))
+        for name, extra in self._extras.items():
+            scaling = ([0], [extra.scale]) if extra.scale else ()
+            dimensions.append(laspy.ExtraBytesParams(name, extra.dtype, extra.description, *scaling))
         if dimensions:
             self._header.add_extra_dims(dimensions)
             for descriptor in self._header.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs:
                 descriptor.options &= HAS_SCALE  # laspy would state a wrong minimum and maximum
         return sources
 
-    @np.errstate(invalid="ignore")  # signalling NaN
     def write(self, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
-        cloud = self._cloud
         with laspy.LasWriter(out, self._header, do_compress=self._compressed, closefd=False) as writer:
-            for span, records in zip(chunk_spans(cloud.point_count), cloud.records(), strict=True):
-                points = laspy.ScaleAwarePointRecord.zeros(len(records), header=self._header)
-                is_placed = _can_be_placed(xyz := cloud.coordinates(records))
-                points.x, points.y, points.z = np.where(is_placed, xyz, self._low[:, None])
-                points.array["bit_fields"] = 0x11  # return 1 of 1, unless properties say otherwise
-                for field, source in self._sources.items():
-                    values = records[source].astype(np.uint16) if field in _HIGHEST else records[source]
-                    is_8_bit_colour = field in _COLOURS and self._types[source].itemsize == 1
-                    points[field] = values << 8 if is_8_bit_colour else values
-                points.withheld = np.asarray(points.withheld) | ~is_placed
-                points.classification = verdicts.classes[span]
-                if self._confidence:
-                    points.array[self._confidence] = verdicts[span].confidence
+            for points in self._chunks(verdicts):
                 writer.write_points(points)
-                advance(len(records))
+                advance(len(points))
+
+    @property
+    def preamble(self) -> Preamble:
+        self._header.write_to(buffer := io.BytesIO())
+        buffer.seek(0)
+        return Preamble.read(buffer)
+
+    def rows(self, verdicts: Verdicts) -> Iterator[np.ndarray]:
+        """The records as bytes, chunk by chunk."""
+        return (points.array.view(np.uint8) for points in self._chunks(verdicts))
+
+    def _chunks(self, verdicts: Verdicts) -> Iterator[laspy.ScaleAwarePointRecord]:
+        for span, records in zip(chunk_spans(self._cloud.point_count), self._cloud.records(), strict=True):
+            yield self._convert(records, verdicts[span])
+
+    @np.errstate(invalid="ignore")  # signalling NaN
+    def _convert(self, records: np.ndarray, verdicts: Verdicts) -> laspy.ScaleAwarePointRecord:
+        points = laspy.ScaleAwarePointRecord.zeros(len(records), header=self._header)
+        is_placed = _can_be_placed(xyz := self._cloud.coordinates(records))
+        points.x, points.y, points.z = np.where(is_placed, xyz, self._low[:, None])
+        points.array["bit_fields"] = 0x11  # return 1 of 1, unless properties say otherwise
+        for field, source in self._sources.items():
+            values = records[source].astype(np.uint16) if field in _HIGHEST else records[source]
+            is_8_bit_colour = field in _COLOURS and self._types[source].itemsize == 1
+            points[field] = values << 8 if is_8_bit_colour else values
+        points.withheld = np.asarray(points.withheld) | ~is_placed
+        points.classification = verdicts.classes
+        for name, extra in self._extras.items():
+            points.array[name] = extra.stored(self._cloud, records, verdicts)
+        return points

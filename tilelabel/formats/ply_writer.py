@@ -2,13 +2,14 @@
 
 import re
 import shutil
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import BinaryIO
 
 import numpy as np
 
-from tilelabel.formats.cloud import PERCENT, Advance, Verdicts, chunk_spans, copy_until
-from tilelabel.formats.confidence import free_name
+from tilelabel.formats.cloud import Advance, Verdicts, chunk_spans, copy_until
+from tilelabel.formats.extra_dimensions import Extra, free_name
 from tilelabel.formats.ply_binary import BinaryRows
 from tilelabel.formats.ply_reader import PlyCloud
 from tilelabel.formats.ply_text import TextRows, respelled
@@ -17,21 +18,22 @@ from tilelabel.formats.ply_text import TextRows, respelled
 _CODES = frozenset(range(1, 256))
 
 
-def relabel_ply(cloud: PlyCloud, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
+def relabel_ply(cloud: PlyCloud, extras: Sequence[Extra], out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
     names = [entry.name for entry in cloud.vertices.properties]
     added = [] if cloud.class_property else [f"uchar {free_name(cloud, names, 'classification')}"]
-    if verdicts.confidence is not None:
-        added.append(f"float {free_name(cloud, names)}")
+    added += [f"float {free_name(cloud, names, extra.name)}" for extra in extras]
     header, at = cloud.header.raw, cloud.vertices.declared_until
     line_end = header[len(header[:at].rstrip(b"\r\n")) : at]
     out.write(header[:at] + b"".join(f"property {each}".encode() + line_end for each in added) + header[at:])
     if isinstance(cloud.rows, TextRows):
-        _relabel_text(cloud, cloud.rows, out, verdicts, advance)
+        _relabel_text(cloud, cloud.rows, extras, out, verdicts, advance)
     else:
-        _relabel_binary(cloud, cloud.rows, out, verdicts, advance)
+        _relabel_binary(cloud, cloud.rows, extras, out, verdicts, advance)
 
 
-def _relabel_binary(cloud: PlyCloud, rows: BinaryRows, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
+def _relabel_binary(
+    cloud: PlyCloud, rows: BinaryRows, extras: Sequence[Extra], out: BinaryIO, verdicts: Verdicts, advance: Advance
+) -> None:
     with cloud.path.open("rb") as source:
         source.seek(len(cloud.header.raw))
         for span, chunk in zip(chunk_spans(cloud.point_count), rows.chunks(), strict=True):
@@ -41,8 +43,9 @@ def _relabel_binary(cloud: PlyCloud, rows: BinaryRows, out: BinaryIO, verdicts: 
                 np.copyto(chunk.records[cloud.class_property], part.classes, "unsafe", changed)
             else:
                 added.append(part.classes[:, None])
-            if part.confidence is not None:
-                added.append((part.confidence[:, None] / PERCENT).astype(f"{cloud.header.byte_order}f4").view(np.uint8))
+            for extra in extras:
+                values = extra.as_floats(cloud, chunk.records, part)
+                added.append(values[:, None].astype(f"{cloud.header.byte_order}f4").view(np.uint8))
             copy_until(source, chunk.start, out)
             out.write(chunk.rewritten(source, np.hstack(added)).data)
             source.seek(chunk.end)
@@ -60,12 +63,14 @@ def _row_parts(class_column: int | None, last_column: int) -> re.Pattern[str]:
     )
 
 
-def _relabel_text(cloud: PlyCloud, rows: TextRows, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
+def _relabel_text(
+    cloud: PlyCloud, rows: TextRows, extras: Sequence[Extra], out: BinaryIO, verdicts: Verdicts, advance: Advance
+) -> None:
     """Rows are edited as text, so that every other number keeps its digits."""
     names, lines, has_lists = list(rows.dtype.names or ()), rows.lines(), cloud.vertices.has_lists
     column = names.index(cloud.class_property) if cloud.class_property else None
     parts, separator = _row_parts(column, len(names) - 1), " " if column is None else ""
-    shares = np.array([f" {percent / PERCENT:g}" for percent in range(PERCENT + 1)])
+    parsed = cloud.records()  # read only for heights
 
     def next_row() -> str:
         while (row := next(lines)).isspace():
@@ -76,8 +81,11 @@ def _relabel_text(cloud: PlyCloud, rows: TextRows, out: BinaryIO, verdicts: Verd
         out.write(next_row().encode("latin-1"))
     for span in chunk_spans(cloud.point_count):
         part = verdicts[span]
-        endings = [""] * len(part.classes) if part.confidence is None else shares[part.confidence].tolist()
-        for code, ending in zip(part.classes.tolist(), endings, strict=True):
+        records, endings = next(parsed) if part.heights else np.empty(0), np.full(len(part.classes), "")
+        for extra in extras:
+            values, which = np.unique(extra.as_floats(cloud, records, part), return_inverse=True)
+            endings = endings + np.array([f" {value:g}" for value in values.tolist()])[which]
+        for code, ending in zip(part.classes.tolist(), endings.tolist(), strict=True):
             row = next_row()
             if has_lists:
                 columns = rows.scalar_columns(row.split())

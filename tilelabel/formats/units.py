@@ -21,7 +21,7 @@ _LENGTH_UNITS: dict[LengthUnit, tuple[str, float]] = {
     "ft": ("foot", 0.3048),
     "us-ft": ("US survey foot", 1200 / 3937),
 }
-_METRES_PER_DEGREE = 111_195.0  # on the mean sphere: within 0.6% anywhere
+METRES_PER_DEGREE = 111_195.0  # on the mean sphere: within 0.6% anywhere
 _EARTH_RADII = (6.33e6, 6.40e6)  # metres: the least and most, with room for depths and heights
 _WIDEST_IN_DEGREES = 5  # from south to north
 _MERCATOR_RADIUS = 6_378_137.0
@@ -49,7 +49,7 @@ class MetricFrame:
         if self.meridian is not None:
             self.to_degrees(xyz)
             xyz[0] = ((xyz[0] - self.meridian + 180) % 360 - 180) * np.cos(np.radians(xyz[1]))
-            per_unit = _METRES_PER_DEGREE
+            per_unit = METRES_PER_DEGREE
         xyz *= np.array([[per_unit], [per_unit], [self.vertical.metres]])
 
 

@@ -1,0 +1,115 @@
+"""COPC with a new octree, from LAS, LAZ or PLY."""
+
+import io
+import struct
+import tempfile
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import BinaryIO
+
+import laspy
+import lazrs
+import numpy as np
+import pyproj
+
+from tilelabel.errors import BadFileError
+from tilelabel.formats import Cloud, copc
+from tilelabel.formats import las_layout as layout
+from tilelabel.formats.cloud import Advance, Verdicts, copy_until
+from tilelabel.formats.crs import new_wkt_record
+from tilelabel.formats.extra_dimensions import Extra
+from tilelabel.formats.las_reader import LasCloud
+from tilelabel.formats.las_upgrade import UpgradedLas
+from tilelabel.formats.ply_as_las import PlyAsLas
+from tilelabel.products.octree import GRID, Key, Octree
+
+MAX_NODE_BYTES = 256 << 20
+_BATCH_BYTES = 48 << 20  # of nodes that the cores share
+_INFO = struct.Struct("<5d2Q2d88x")  # centre, half side, spacing; the root page's offset and size; first and last time
+_BOUNDS_AT, _RETURN_COUNTS_AT = 179, 255  # in the header
+_SHARE_OF_READING = 0.5  # of the progress
+
+
+class CopcWriter:
+    """`crs` is stated as WKT."""
+
+    def __init__(self, cloud: Cloud, extras: Sequence[Extra], crs: pyproj.CRS | None) -> None:
+        self._cloud, wkt = cloud, new_wkt_record(cloud, crs)
+        self._source: UpgradedLas | PlyAsLas = (
+            UpgradedLas(cloud, extras, wkt)
+            if isinstance(cloud, LasCloud)
+            else PlyAsLas(cloud, True, extras, crs if wkt else None)
+        )
+        self._preamble = self._source.preamble
+        header = self._preamble.header
+        point_format, size = layout.POINT_FORMAT.get(header), layout.POINT_SIZE.get(header)
+        standard = laspy.PointFormat(point_format).dtype()
+        self._dtype = np.dtype([*standard.descr, ("extra_bytes", f"V{size - standard.itemsize}")])
+        self._laz = lazrs.LazVlr.new_for_compression(point_format, size - standard.itemsize, True)
+
+    def write(self, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
+        header = bytearray(self._preamble.header)
+        start = out.write(bytes(self._with_info(header, bytes(_INFO.size))))
+        with tempfile.TemporaryFile() as scratch:
+            tree = Octree(scratch, self._dtype, *np.frombuffer(self._preamble.header, "<f8", 6, 131).reshape(2, 3))
+            returns, times = np.zeros(16, "<u8"), []
+            for rows in self._source.rows(verdicts):
+                tree.add(records := rows.view(self._dtype).ravel())
+                returns += np.bincount(records["bit_fields"] & 15, minlength=16).astype(np.uint64)
+                times += [np.fmin.reduce(records["gps_time"]), np.fmax.reduce(records["gps_time"])]
+                advance(len(records) * _SHARE_OF_READING)
+            entries = self._write_nodes(out, tree, advance)
+        layout.EVLR_START.set(header, end := out.tell())
+        out.seek(start)
+        copc.locate_chunks(out, self._laz, entries, np.flatnonzero(entries["points"]))
+        out.seek(end)
+        out.write(layout.EVLR_HEADER.pack(*copc.HIERARCHY, entries.nbytes) + entries.tobytes())
+        layout.EVLR_COUNT.set(header, 1 + self._copy_evlrs(out))
+        layout.POINT_COUNT.set(header, self._cloud.point_count)
+        struct.pack_into("<6d", header, _BOUNDS_AT, *tree.bounds[::-1].T.ravel())
+        struct.pack_into("<15Q", header, _RETURN_COUNTS_AT, *returns[1:])
+        (corner, side), times = tree.cube, [time for time in times if np.isfinite(time)] or [0]
+        root = end + layout.EVLR_HEADER.size, entries.nbytes
+        info = _INFO.pack(*corner + side / 2, side / 2, side / GRID, *root, min(times), max(times))
+        out.seek(0)
+        out.write(bytes(self._with_info(header, info)))
+
+    def _with_info(self, header: bytearray, info: bytes) -> layout.Preamble:
+        ours = [layout.Vlr.create(copc.INFO, info), layout.Vlr.create(layout.LASZIP_RECORD, self._laz.record_data())]
+        preamble = layout.Preamble(bytes(header), self._preamble.vlrs, self._preamble.padding)
+        return preamble.with_vlrs([*ours, *preamble.vlrs], compressed=True)
+
+    def _write_nodes(self, out: BinaryIO, tree: Octree, advance: Advance) -> np.ndarray:
+        """Append the compressed stream, and return the hierarchy's entries, which lack offsets and sizes."""
+        compressor = lazrs.ParLasZipCompressor(out, self._laz)
+        compressor.reserve_offset_to_chunk_table()
+        entries, batch = [], []
+        for key, records in self._whole_nodes(tree):
+            entries.append((key, 0, 0, len(records)))
+            batch.append(records.view(np.uint8))
+            if sum(map(len, batch)) > _BATCH_BYTES:
+                compressor.compress_chunks(batch)
+                batch = []
+            advance(len(records) * (1 - _SHARE_OF_READING))
+        compressor.compress_chunks(batch)
+        compressor.done()
+        out.seek(0, io.SEEK_END)
+        return np.array(entries or [((0, 0, 0, 0), 0, 0, 0)], copc.ENTRY)
+
+    def _whole_nodes(self, tree: Octree) -> Iterator[tuple[Key, np.ndarray]]:
+        for key, group in groupby(tree.nodes(), lambda node: node[0]):
+            pieces = []
+            for _, records in group:
+                pieces.append(records)
+                if sum(piece.nbytes for piece in pieces) > MAX_NODE_BYTES:
+                    most = MAX_NODE_BYTES // self._dtype.itemsize
+                    raise BadFileError(f"{self._cloud.name} has over {most:,} points in one spot, too many for COPC")
+            yield key, np.concatenate(pieces) if pieces[1:] else pieces[0]
+
+    def _copy_evlrs(self, out: BinaryIO) -> int:
+        evlrs = self._source.evlrs if isinstance(self._source, UpgradedLas) else []
+        with self._cloud.path.open("rb") as source:
+            for evlr in evlrs:
+                source.seek(evlr.header_start)
+                copy_until(source, evlr.start + evlr.size, out)
+        return len(evlrs)

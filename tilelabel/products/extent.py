@@ -1,0 +1,44 @@
+"""How far the rasters reach."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from tilelabel.errors import BadOptionError
+from tilelabel.formats.las_reader import LasCloud
+from tilelabel.products.terrain import Grid
+from tilelabel.products.tiles import TILE, TileKey, by_tile
+
+MAX_CELLS = 4_000_000_000  # in the box; empty ones take GDAL 4 ns each
+_STRAY_DISTANCE = 1000  # metres
+
+
+def tiles_within_reach(counts: Mapping[TileKey, int], grid: Grid) -> list[TileKey]:
+    """All but those of a few points far from the rest, which would make a raster vast. Raises if it is even so."""
+    if not counts:
+        return []
+    keys, points = np.array(list(counts)), np.array(list(counts.values()))
+    few = min(max(10, points.sum() // 1000), (points.sum() - 1) // 2)
+    share = (few + 0.5) / points.sum()
+    low, high = np.quantile(keys, [share, 1 - share], 0, weights=points, method="inverted_cdf")
+    margin = max((high - low).max() / 4, math.ceil(_STRAY_DISTANCE / grid.resolution / TILE))
+    keys = keys[((keys >= low - margin) & (keys <= high + margin)).all(1)]
+    width, height = ((np.ptp(keys, 0) + 1) * TILE).tolist()
+    if width * height > MAX_CELLS:
+        raise BadOptionError(
+            f"bad option resolution: rasters of about {width:,} x {height:,} cells pass the limit of {MAX_CELLS:,}"
+        )
+    return [(x, y) for x, y in keys.tolist()]
+
+
+def check_extent(cloud: LasCloud, grid: Grid) -> None:
+    """Refuse before any labelling. A header may be wrong, so one that claims too much is checked against the points."""
+    (west, south, _), (east, north, _) = cloud.stated_bounds.tolist()
+    if (east - west) * (north - south) > MAX_CELLS * grid.cell**2:
+        counts: Counter[TileKey] = Counter()
+        for chunk in cloud.chunks():
+            samples = grid.samples(chunk.xyz, (~chunk.withheld).view(np.uint8))
+            counts.update({key: len(run) for key, run in by_tile(samples, 0)})
+        tiles_within_reach(counts, grid)

@@ -1,0 +1,115 @@
+"""Terrain, surface and canopy models as Cloud Optimized GeoTIFFs."""
+
+import math
+import shutil
+import tempfile
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pyproj
+import rasterio
+import rasterio.shutil
+from rasterio._err import CPLE_BaseError
+from rasterio.windows import Window
+
+from api_schemas.options import Product
+from tilelabel.errors import OutputError
+from tilelabel.products.extent import tiles_within_reach
+from tilelabel.products.surface import HALO, INNER, WINDOW
+from tilelabel.products.terrain import Terrain
+from tilelabel.products.tiles import TILE, TileKey
+from tilelabel.resources import Resources
+
+NODATA = -9999
+TITLES: dict[Product, str] = {"dtm": "terrain height", "dsm": "surface height", "chm": "canopy height"}
+_CLOSED_GAP = 16  # metres without points that still count as surveyed
+_STEPS = 1024  # to the unit of Z: finer ones would only make the file larger
+_GDAL_CACHE_BYTES = 64 << 20
+
+
+def _widened(mask: np.ndarray, reach: int) -> np.ndarray:
+    for axis in (0, 1):
+        mask = np.logical_or.reduce([np.roll(mask, shift, axis) for shift in range(-reach, reach + 1)])
+    return mask
+
+
+class Rasters:
+    """All of a cloud's rasters have one size and one mask. A cloud without points has one cell."""
+
+    def __init__(self, terrain: Terrain, crs: pyproj.CRS | None, unit: str) -> None:
+        self._terrain, self._top, self._crs, self._unit = terrain, terrain.top, crs, unit
+        counts, cell = terrain.points.counts, terrain.grid.cell
+        kept = tiles_within_reach(counts, terrain.grid)
+        self.strays = counts.total() - sum(counts[key] for key in kept)
+        boxes = np.array([terrain.boxes[key] for key in kept] or [np.zeros((2, 2), int)])
+        self._low, self._end = boxes[:, 0].min(0), boxes[:, 1].max(0) + 1
+        self._width, self._height = (self._end - self._low).tolist()
+        self._transform = rasterio.Affine(cell, 0, self._low[0] * cell, 0, -cell, self._end[1] * cell)
+        # Gaps are measured in cells of at least a metre, so that a halo spans them.
+        self._mask_level = max(math.ceil(-math.log2(terrain.grid.resolution)), 0)
+
+    def crs(self, product: Product) -> pyproj.CRS | None:
+        """Canopy heights are not measured from the vertical datum."""
+        return self._crs.to_2d() if self._crs and product == "chm" else self._crs
+
+    @property
+    def stac_fields(self) -> dict[str, object]:
+        return {
+            "proj:shape": [self._height, self._width],
+            "proj:transform": list(self._transform)[:6],
+            "proj:bbox": (np.append(self._low, self._end) * self._terrain.grid.cell).tolist(),
+            "bands": [{"data_type": "float32", "nodata": NODATA, "unit": self._unit}],
+        }
+
+    def write(self, out: BinaryIO, product: Product) -> None:
+        try:
+            with tempfile.TemporaryDirectory() as folder, rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES):
+                self._write_plain(plain := Path(folder, "plain.tif"), product)
+                rasterio.shutil.copy(
+                    plain,
+                    optimized := Path(folder, "optimized.tif"),
+                    driver="COG",
+                    blocksize=TILE,
+                    compress="deflate",
+                    level=1,
+                    predictor="yes",
+                    overview_resampling="average",
+                    sparse_ok=True,
+                    bigtiff="yes" if len(self._terrain.boxes) > 10_000 else "no",
+                    num_threads=Resources.from_environment().threads,
+                )
+                with optimized.open("rb") as source:
+                    shutil.copyfileobj(source, out)
+        except (rasterio.errors.RasterioError, CPLE_BaseError) as error:
+            raise OutputError(f"the {product} cannot be written in TMPDIR: {error.__cause__ or error}") from error
+
+    def _write_plain(self, path: Path, product: Product) -> None:
+        surface = getattr(self._terrain, {"dtm": "ground", "dsm": "top", "chm": "canopy"}[product])
+        crs = self.crs(product)
+        layout = {"width": self._width, "height": self._height, "count": 1, "dtype": "float32", "nodata": NODATA}
+        place = {"transform": self._transform, "crs": crs and crs.to_wkt()}
+        with rasterio.open(path, "w", "GTiff", tiled=True, sparse_ok=True, bigtiff="yes", **layout, **place) as raster:
+            raster.units, raster.descriptions = [self._unit], [TITLES[product]]
+            for key in sorted(self._top.samples.counts):
+                corner = np.array(key) * TILE
+                low, end = np.maximum(corner, self._low), np.minimum(corner + TILE, self._end)
+                if (low < end).all():
+                    heights = surface.window(key)[INNER, INNER]
+                    heights = np.rint((heights.clip(0) if product == "chm" else heights) * _STEPS) / _STEPS
+                    heights[~self._mask(key) | np.isnan(heights)] = NODATA
+                    part = heights[tuple(map(slice, low - corner, end - corner))]
+                    raster.write(part.T[::-1], 1, Window(low[0] - self._low[0], self._end[1] - end[1], *part.shape))
+
+    def _mask(self, key: TileKey) -> np.ndarray:
+        level = self._mask_level
+        x, y = (HALO + (np.arange(TILE) + each % 2**level * TILE >> level) for each in key)
+        return self._close_gaps((key[0] >> level, key[1] >> level))[x][:, y]
+
+    def _close_gaps(self, key: TileKey) -> np.ndarray:
+        """The cells with points, and narrow gaps between them. No gap opens to the outside, where a neighbour lies."""
+        level = self._mask_level
+        reach = max(round(_CLOSED_GAP / 2 / self._terrain.grid.resolution / 2**level), 1)
+        cells = np.array(key)[:, None] * TILE - HALO + np.arange(WINDOW)
+        x, y = (cells >= self._low[:, None] >> level) & (cells <= self._end[:, None] - 1 >> level)
+        return ~_widened(~_widened(self._top.occupied(level, key), reach) & x[:, None] & y, reach)
