@@ -7,11 +7,14 @@ from jobstore.database import Sessions
 from jobstore.rows import JobRow, Now
 
 MAX_DELIVERIES = 17  # with pauses that double from a second, they span 18 hours
-_HOLD_SECONDS = 60
+_HOLD_SECONDS, _PROGRESS_STEP = 60, 10
 
 
 def claim_delivery(sessions: Sessions) -> JobRow | None:
-    due = JobRow.webhook == "pending", JobRow.finished.is_not(None), JobRow.webhook_due < Now()
+    has_news = JobRow.finished.is_not(None) | (JobRow.status == "running") & (
+        JobRow.progress >= JobRow.webhook_progress
+    )
+    due = JobRow.webhook == "pending", has_news, JobRow.webhook_due < Now()
     with sessions.begin() as session:
         number = session.scalar(select(JobRow.number).where(*due).order_by(JobRow.webhook_due).limit(1))
         if number is None:
@@ -26,7 +29,9 @@ def claim_delivery(sessions: Sessions) -> JobRow | None:
 
 def record_delivery(sessions: Sessions, job: JobRow, was_taken: bool) -> None:
     change = update(JobRow).where(JobRow.id == job.id)
-    if was_taken or job.webhook_attempts >= MAX_DELIVERIES:
+    if job.finished is None:  # news of progress goes stale, so it is not repeated
+        change = change.values(webhook_progress=job.progress + _PROGRESS_STEP, webhook_attempts=0, webhook_due=0)
+    elif was_taken or job.webhook_attempts >= MAX_DELIVERIES:
         outcome: Delivery = "delivered" if was_taken else "failed"
         change = change.values(webhook=outcome, webhook_secret=None)
     else:

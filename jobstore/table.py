@@ -1,5 +1,7 @@
 """The job table, as the service uses it. Whatever takes an `owner` sees only that key's jobs."""
 
+from collections.abc import Iterable
+
 from sqlalchemy import ColumnElement, delete, func, select
 from sqlalchemy.exc import IntegrityError
 
@@ -37,8 +39,10 @@ class JobTable:
     def with_idempotency_key(self, owner: str, key: str | None) -> JobRow | None:
         return self._find(JobRow.owner == owner, JobRow.idempotency_key == key) if key else None
 
-    def newest(self, owner: str, limit: int, before: int | None = None) -> list[JobRow]:
-        query = select(JobRow).where(JobRow.owner == owner).order_by(JobRow.number.desc()).limit(limit)
+    def newest(
+        self, owner: str, limit: int, before: int | None = None, conditions: Iterable[ColumnElement[bool]] = ()
+    ) -> list[JobRow]:
+        query = select(JobRow).where(JobRow.owner == owner, *conditions).order_by(JobRow.number.desc()).limit(limit)
         with self._sessions() as session:
             return list(session.scalars(query if before is None else query.where(JobRow.number < before)))
 

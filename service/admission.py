@@ -20,7 +20,7 @@ from jobstore.settings import Settings
 from jobstore.store import JobStore
 from service.problems import OUTAGES, WAIT_FOR_ROOM, outage, problem
 
-JOBS, UPLOADS, DOCS_FILES = "/v1/jobs", "/v1/uploads", "/docs/static"
+JOBS, UPLOADS, OGC, DOCS_FILES = "/v1/jobs", "/v1/uploads", "/ogc", "/docs/static"
 PAGE_FILES = "/page"
 _PUBLIC_FOLDERS = (f"{DOCS_FILES}/", f"{PAGE_FILES}/")
 _PUBLIC = frozenset({"/", "/docs", "/openapi.json", "/healthz", "/readyz"})  # all else needs a key
@@ -106,12 +106,12 @@ class Admission:
             raise HTTPException(507, "the service's disk has no room for this upload", WAIT_FOR_ROOM)
 
     def _check_creation(self, request: Request, owner: str) -> None:
-        store, limit = self._store, self._settings.max_queued_jobs
-        if request.scope["path"] == UPLOADS and store.uploads.count(owner) >= limit:
+        store, limit, path = self._store, self._settings.max_queued_jobs, request.scope["path"]
+        if path == UPLOADS and store.uploads.count(owner) >= limit:
             raise HTTPException(429, f"the limit is {limit:,} uploads without a job", WAIT_FOR_ROOM)
-        if request.scope["path"] == JOBS:
-            if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-                raise HTTPException(415, "send the file as multipart/form-data, as curl -F file=@tile.laz does")
+        if path == JOBS and not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            raise HTTPException(415, "send the file as multipart/form-data, as curl -F file=@tile.laz does")
+        if path == JOBS or path.startswith(f"{OGC}/processes/"):
             is_repeat = store.jobs.with_idempotency_key(owner, request.headers.get("idempotency-key"))
             if not is_repeat and store.jobs.count_waiting(owner) >= limit:
                 raise HTTPException(429, f"the queue is full: the limit is {limit:,} waiting jobs", WAIT_FOR_ROOM)

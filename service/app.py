@@ -16,6 +16,7 @@ from service.admission import DOCS_FILES, Admission, Owner
 from service.chores import doing_chores
 from service.job_routes import job_routes
 from service.monitoring import RequestTimer, monitoring_routes
+from service.ogc.routes import ogc_routes
 from service.page_routes import add_page
 from service.problems import answer_with_problems, documented
 from service.site_guard import SiteGuard
@@ -44,6 +45,7 @@ def create_app(store: JobStore, *, with_worker: bool, listening_on: str = "127.0
         title="tilelabel",
         summary="Upload a LiDAR tile, poll the job, and download the same points with ASPRS classes.",
         version=version("tilelabel"),
+        servers=[{"url": settings.public_url}] if settings.public_url else None,
         lifespan=lifespan,
         responses=documented(_ERRORS),
         generate_unique_id_function=lambda route: route.name,
@@ -62,6 +64,7 @@ def create_app(store: JobStore, *, with_worker: bool, listening_on: str = "127.0
     answer_with_problems(app)
     app.include_router(job_routes(store, celery))
     app.include_router(upload_routes(store))
+    app.include_router(ogc_routes(store, celery))
     app.include_router(monitoring_routes(store, celery, registry))
 
     @app.get("/v1/models", tags=["models"])

@@ -26,12 +26,14 @@ from tilelabel.preflight import check_headers
 _BYTES_PER_POINT = 5  # of a well compressed LAZ: a guess for ranking an upload whose header is not at hand
 
 
-def submit(form: Submission, owner: str, idempotency_key: str | None, store: JobStore) -> JobRow:
-    """The new job, or the one that an earlier request with this key made."""
-    fingerprint = form.fingerprint() if idempotency_key else None
+def submit(form: Submission, owner: str, idempotency_key: str | None, store: JobStore, **columns: object) -> JobRow:
+    """The new job, with any further `columns`, or the one that an earlier request with this key made."""
+    fingerprint = form.fingerprint(columns) if idempotency_key else None
     job = store.jobs.with_idempotency_key(owner, idempotency_key)
     if job is None:
-        job = JobRow(id=uuid.uuid4().hex, owner=owner, idempotency_key=idempotency_key, fingerprint=fingerprint)
+        job = JobRow(
+            id=uuid.uuid4().hex, owner=owner, idempotency_key=idempotency_key, fingerprint=fingerprint, **columns
+        )
         try:
             _queue(job, form, store)
         except HTTPException:  # a twin request may just have taken the key, or the upload

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from celery import Celery
-from fastapi import APIRouter, BackgroundTasks, Depends, Form, Header, HTTPException, Query, Request, Response
+from fastapi import APIRouter, BackgroundTasks, Depends, Form, Header, HTTPException, Path, Query, Request, Response
 
 from api_schemas.job import Job, JobList, Link
 from api_schemas.options import PRODUCT_TYPES, RESULT_TYPES
@@ -25,9 +25,21 @@ _UNFINISHED: dict[int | str, str] = {**_UNKNOWN, 409: "The job has not finished,
 _FILE: dict[str, object] = {"content": {kind: {} for kind in (*RESULT_TYPES.values(), *PRODUCT_TYPES.values())}}
 _DOWNLOAD = {200: _FILE, 206: _FILE, **documented(_UNFINISHED)}
 
+FileKey = Annotated[str, Path(examples=["result", "dtm"])]
 IdempotencyKey = Annotated[
     str | None, Header(pattern="^[ -~]{1,255}$", description="Repeating a request with it gives the same job.")
 ]
+
+
+def announce(row: JobRow, afterwards: BackgroundTasks, celery: Celery) -> None:
+    log_job(row.id, "accepted", key=row.owner, file=row.filename)
+    afterwards.add_task(wake_worker, celery)
+
+
+def remove_job(store: JobStore, row: JobRow) -> None:
+    store.jobs.remove(row)
+    store.files.remove(row.id)
+    log_job(row.id, "deleted", key=row.owner)
 
 
 def job_routes(store: JobStore, celery: Celery) -> APIRouter:
@@ -58,8 +70,7 @@ def job_routes(store: JobStore, celery: Celery) -> APIRouter:
     ) -> Job:
         """Send a tile to be labelled, then poll the `Location` of the answer."""
         row = submit(form, owner, idempotency_key, store)
-        log_job(row.id, "accepted", key=owner, file=row.filename)
-        afterwards.add_task(wake_worker, celery)
+        announce(row, afterwards, celery)
         response.headers["Location"] = f"{JOBS}/{row.id}"
         return as_job(row)
 
@@ -82,9 +93,7 @@ def job_routes(store: JobStore, celery: Celery) -> APIRouter:
     @router.delete("/{job_id}", responses=documented(_UNKNOWN))
     def delete_job(row: Annotated[JobRow, Depends(existing)]) -> Job:
         """Cancel a job if it is unfinished, and remove it with its files."""
-        store.jobs.remove(row)
-        store.files.remove(row.id)
-        log_job(row.id, "deleted", key=row.owner)
+        remove_job(store, row)
         return as_job(row).model_copy(update={"status": "dismissed", "stage": None, "links": []})
 
     @router.get("/{job_id}/result", response_class=Response, responses=_DOWNLOAD)
@@ -93,7 +102,7 @@ def job_routes(store: JobStore, celery: Celery) -> APIRouter:
         return send_output(request, row, RESULT, store.files)
 
     @router.get("/{job_id}/products/{key}", response_class=Response, responses=_DOWNLOAD)
-    def get_product(request: Request, row: Annotated[JobRow, Depends(successful)], key: str) -> Response:
+    def get_product(request: Request, row: Annotated[JobRow, Depends(successful)], key: FileKey) -> Response:
         """A product by its key, or any of the job's files by its name, as the STAC item links them. Ranges work."""
         for known, name in download_names(row).items():
             if key in (known, name):

@@ -18,13 +18,29 @@ from tilelabel.errors import OutputError, TilelabelError
 MEDIA_TYPE = "application/problem+json"
 OUTAGES = (StorageError, exc.OperationalError, exc.TimeoutError)
 WAIT_FOR_ROOM = {"Retry-After": "60"}
+_UNTYPED = "about:blank"
 
 logger = logging.getLogger(__name__)
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    document = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    return JSONResponse(document.model_dump(), status, headers, MEDIA_TYPE)
+class TypedError(HTTPException):
+    """A refusal whose document has a `type`."""
+
+    def __init__(self, kind: str, status: int, detail: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(status, detail, headers)
+        self.kind = kind
+
+
+def problem_document(status: int, detail: str, kind: str = _UNTYPED) -> dict[str, Any]:
+    return Problem(type=kind, title=HTTPStatus(status).phrase, status=status, detail=detail).model_dump()
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, kind: str = _UNTYPED) -> JSONResponse:
+    return JSONResponse(problem_document(status, detail, kind), status, headers, MEDIA_TYPE)
+
+
+def describe_request(error: RequestValidationError) -> str:
+    return describe_invalid({**entry, "loc": entry["loc"][1:]} for entry in error.errors())
 
 
 def outage(request: Request, error: Exception) -> JSONResponse:
@@ -49,11 +65,11 @@ def answer_with_problems(app: FastAPI) -> None:
             methods = set(map(str.upper, app.openapi()["paths"].get(route, ["get"])))
             allowed = ", ".join(sorted(methods | {"HEAD"} if "GET" in methods else methods))
             return problem(405, f"the method must be one of {allowed}", {"Allow": allowed})
-        return problem(error.status_code, error.detail, error.headers)
+        return problem(error.status_code, error.detail, error.headers, getattr(error, "kind", _UNTYPED))
 
     @app.exception_handler(RequestValidationError)
     def invalid(request: Request, error: RequestValidationError) -> JSONResponse:
-        return problem(422, describe_invalid({**entry, "loc": entry["loc"][1:]} for entry in error.errors()))
+        return problem(422, describe_request(error))
 
     @app.exception_handler(TilelabelError)
     def unusable(request: Request, error: TilelabelError) -> JSONResponse:

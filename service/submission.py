@@ -56,9 +56,10 @@ class Submission(JobOptions):
     def options(self) -> JobOptions:
         return JobOptions(**self.model_dump(include=set(JobOptions.model_fields)))
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, besides: object) -> str:
         """The same for two forms only if their fields and files' contents are."""
-        digest = hashlib.sha256(repr(self.model_dump(exclude={"file", "reference"}, exclude_defaults=True)).encode())
+        fields = self.model_dump(exclude={"file", "reference"}, exclude_defaults=True)
+        digest = hashlib.sha256(repr((fields, besides)).encode())
         for upload in (self.file, self.reference):
             if upload:
                 digest.update(hashlib.file_digest(upload.file, "sha256").digest())  # type: ignore[call-overload]

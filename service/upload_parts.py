@@ -21,28 +21,27 @@ MAX_PARTS = 50_000
 
 async def append_body(request: Request, upload: UploadRow, store: JobStore) -> UploadRow:
     room = upload.length - upload.received
-    _check_fits(int(request.headers.get("content-length", 0)), room)
-    pieces = _until_disconnect(request, room)
+    pieces = limited_body(request, room, f"the body is longer than the {room:,} bytes that the upload lacks")
     with scratch_folder(store.settings) as scratch:
-        while size := await _fill(part := scratch / "part", pieces):
+        while size := await fill(part := scratch / "part", pieces):
             upload = await run_in_threadpool(_keep, upload, part, size, store)
     return upload
 
 
-async def _until_disconnect(request: Request, room: int) -> AsyncIterator[bytes]:
+async def limited_body(request: Request, limit: int, refusal: str) -> AsyncIterator[bytes]:
+    """It ends quietly if the connection breaks."""
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise HTTPException(413, refusal)
     size = 0
     with suppress(ClientDisconnect):
         async for piece in request.stream():
-            _check_fits(size := size + len(piece), room)
+            if (size := size + len(piece)) > limit:
+                raise HTTPException(413, refusal)
             yield piece
 
 
-def _check_fits(size: int, room: int) -> None:
-    if size > room:
-        raise HTTPException(413, f"the body is longer than the {room:,} bytes that the upload lacks")
-
-
-async def _fill(part: Path, pieces: AsyncIterator[bytes]) -> int:
+async def fill(part: Path, pieces: AsyncIterator[bytes]) -> int:
+    """Write up to a part's worth, and return its size."""
     size = 0
     with naming_write_errors("the upload"):
         async with await anyio.open_file(part, "wb") as stream:

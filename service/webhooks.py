@@ -1,9 +1,10 @@
-"""Telling a job's owner that it has ended, as Standard Webhooks describes."""
+"""Telling a job's owner of it, as Standard Webhooks describes, or as an OGC subscriber expects."""
 
 import base64
 import hmac
 import json
 import time
+from typing import Any
 
 import httpx
 
@@ -14,6 +15,7 @@ from jobstore.rows import JobRow
 from jobstore.settings import Settings
 from jobstore.store import JobStore
 from service.lookup import as_job
+from service.ogc.documents import callback
 from service.submission import signing_key
 from tilelabel.errors import BadOptionError
 
@@ -22,8 +24,12 @@ def deliver_next_webhook(store: JobStore) -> bool:
     """False if none is due."""
     if (job := claim_delivery(store.sessions)) is None:
         return False
+    url, message = callback(job) if job.ogc_request else (job.webhook_url, _event(job))
+    if url is None:  # the subscriber has no use for this outcome
+        record_delivery(store.sessions, job, was_taken=True)
+        return True
     try:
-        status = _call(job, store.settings)
+        status = _call(job, url, json.dumps(message), store.settings)
         was_taken, answer = httpx.codes.is_success(status), str(status)
     except (httpx.HTTPError, BadOptionError) as error:
         was_taken, answer = False, repr(error)
@@ -34,19 +40,21 @@ def deliver_next_webhook(store: JobStore) -> bool:
     return True
 
 
-def _call(row: JobRow, settings: Settings) -> int:
+def _event(row: JobRow) -> dict[str, Any]:
+    job = as_job(row).model_dump(mode="json")
+    return {"type": f"job.{row.status}", "timestamp": job["finished"], "data": job}
+
+
+def _call(row: JobRow, url: str, body: str, settings: Settings) -> int:
     """A redirect is not followed, and so counts as a refusal."""
-    job, now = as_job(row).model_dump(mode="json"), str(int(time.time()))
-    body = json.dumps({"type": f"job.{row.status}", "timestamp": job["finished"], "data": job})
-    signature = hmac.digest(signing_key(str(row.webhook_secret)), f"{row.id}.{now}.{body}".encode(), "sha256")
-    headers = {
-        "content-type": "application/json",
-        "webhook-id": row.id,
-        "webhook-timestamp": now,
-        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
-    }
+    now = str(int(time.time()))
+    headers = {"content-type": "application/json"}
+    if row.webhook_secret:
+        signature = hmac.digest(signing_key(row.webhook_secret), f"{row.id}.{now}.{body}".encode(), "sha256")
+        signed = f"v1,{base64.b64encode(signature).decode()}"
+        headers |= {"webhook-id": row.id, "webhook-timestamp": now, "webhook-signature": signed}
     with (
         outbound_client(settings, timeout=15) as client,
-        client.stream("POST", str(row.webhook_url), content=body, headers=headers) as response,
+        client.stream("POST", url, content=body, headers=headers) as response,
     ):
         return response.status_code

@@ -78,18 +78,18 @@ def test_every_route_wants_a_key_and_hides_another_key_s_jobs(service, key, vill
     ann, bob = service.with_key(key), service.with_key(new_key(service.data_dir))
     job, upload = ann.submit(village, headers={"Idempotency-Key": "same"}), begin_upload(ann, 0)
     ann.wait(job, lambda state: state["status"] == "successful" or time.sleep(0.5))  # within the rate limit
-    ids = {"job_id": job.split("/")[-1], "upload_id": upload.split("/")[-1], "key": "result"}
+    ids = {"job_id": job.split("/")[-1], "upload_id": upload.split("/")[-1], "key": "result", "process_id": "label"}
     paths = service.http.get("/openapi.json").json()["paths"]
     routes = [(method, path) for path in paths.keys() - {"/healthz", "/readyz"} for method in paths[path]]
     for method, path in [*routes, ("head", "/v1/jobs/{job_id}/result")]:
         request = {"method": method, "url": path.format(**ids), "headers": TUS | {"Upload-Offset": "0"}}
         assert service.http.request(**request).status_code == 401, request
-        if "{" in path:
+        if "{job_id}" in path or "{upload_id}" in path:
             assert bob.http.request(**request).status_code == 404, request
     assert "no upload" in detail(bob.post_fields(upload=upload), 404)
     assert "no upload" in detail(bob.post(village, reference_upload=upload), 404)
     assert "no job" in detail(bob.post_fields(job=ids["job_id"]), 404)
-    assert bob.http.get("/v1/jobs").json()["jobs"] == []
+    assert bob.http.get("/v1/jobs").json()["jobs"] == bob.http.get("/ogc/jobs").json()["jobs"] == []
     assert bob.submit(village, headers={"Idempotency-Key": "same"}) != job
     assert [ann.http.head(url, headers=TUS).status_code for url in (f"{job}/result", upload)] == [200, 200]
 

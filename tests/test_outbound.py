@@ -24,6 +24,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.seen.append((self.path, dict(self.headers), body))
         answers = self.server.answers.get(self.path, [(404, b"")])
         status, content = answers.pop(0) if answers[1:] else answers[0]
+        content = content() if callable(content) else content
         self.send_response(status)
         if isinstance(content, str):
             self.send_header("Location", content)
