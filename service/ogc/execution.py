@@ -1,11 +1,14 @@
 """From an execute request to a job."""
 
+import asyncio
 import base64
 import io
 import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-import anyio
 from fastapi import HTTPException, Request, UploadFile
 from pydantic import ValidationError
 
@@ -21,7 +24,7 @@ from service.admission import UPLOADS
 from service.intake import submit
 from service.submission import Submission
 from service.upload_parts import fill, limited_body
-from tilelabel.errors import BadOptionError
+from tilelabel.errors import BadOptionError, TilelabelError
 
 MAX_REQUEST_BYTES = 32 << 20
 _MAX_JSON_MARKS = 20_000  # a parsed value takes many times its text, so their number needs a limit of its own
@@ -31,15 +34,14 @@ _FIELDS = {"tile": ("file", "upload", "url"), "reference": ("reference", "refere
 
 class Executor:
     def __init__(self, store: JobStore) -> None:
-        self._store, self._parsers = store, anyio.CapacityLimiter(2)
+        self._store, self._parsers = store, ThreadPoolExecutor(2)  # few threads, as malloc keeps memory for each
 
     async def run(self, request: Request, owner: str, idempotency_key: str | None, base_url: str) -> JobRow:
         """Bodies wait on disk, so that only a few are in memory however many come at once."""
         with scratch_folder(self._store.settings) as scratch:
             await fill(body := scratch / "request", limited_body(request, MAX_REQUEST_BYTES, _TOO_LARGE))
-            return await anyio.to_thread.run_sync(
-                self._submit, body, owner, idempotency_key, base_url, limiter=self._parsers
-            )
+            work = partial(self._submit, body, owner, idempotency_key, base_url)
+            return await asyncio.wrap_future(self._parsers.submit(_forgetting_frames, work))
 
     def _submit(self, body: Path, owner: str, idempotency_key: str | None, base_url: str) -> JobRow:
         asked = _parse(body.read_bytes())
@@ -56,6 +58,15 @@ class Executor:
             webhook="pending" if callbacks else None,
             webhook_progress=0 if asked.subscriber.in_progress_uri else None,
         )
+
+
+def _forgetting_frames(work: Callable[[], JobRow]) -> JobRow:
+    """A refusal's traceback would hold the whole request until the next garbage collection."""
+    try:
+        return work()
+    except (TilelabelError, HTTPException) as refusal:
+        refusal.__context__ = None
+        raise refusal.with_traceback(None) from None
 
 
 def _parse(text: bytes) -> Execute:
