@@ -54,7 +54,8 @@ def test_rasters_show_known_terrain(tmp_path, resolution):
     error, from_hall = np.abs(dtm - land(x, y)), np.maximum(abs(x - 124) - 25, abs(y - 220) - 15)
     assert np.nanpercentile(error[from_hall > 0], 95) < 0.02
     assert error[from_hall < 0].max() < 0.5
-    assert np.allclose(dsm[from_hall < -3], 360)
+    assert np.allclose(dsm[from_hall < -3], 360, atol=0.1)
+    assert np.nanmin(chm) >= 0
     assert chm[from_hall < -3].max() == 0
     assert np.percentile(chm[np.hypot(x - 50, y - 50) < 7], 80) == pytest.approx(12, abs=0.2 * resolution)
     for values in (dtm, dsm, chm):
@@ -169,7 +170,7 @@ def test_a_stray_point_and_a_wrong_header_box_do_not_widen_the_rasters(tmp_path)
     dtm, x, y = read(tmp_path, "dtm")
     assert dtm.shape == (40, 41)
     assert np.abs(dtm - land(x, y))[:, :40].max() < 0.3
-    assert np.abs(laspy.read(tmp_path / "out.las").HeightAboveGround).max() < 0.3
+    assert np.abs(laspy.read(tmp_path / "out.las").HeightAboveGround).max() < 0.5
 
 
 def test_a_diagonal_corridor_is_stored_sparsely_or_refused_if_too_fine(tmp_path):

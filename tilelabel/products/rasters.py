@@ -17,14 +17,13 @@ from api_schemas.options import Product
 from tilelabel.errors import OutputError
 from tilelabel.products.extent import tiles_within_reach
 from tilelabel.products.surface import HALO, INNER, WINDOW
-from tilelabel.products.terrain import Terrain
+from tilelabel.products.terrain import HEIGHT_STEPS, Terrain
 from tilelabel.products.tiles import TILE, TileKey
 from tilelabel.resources import Resources
 
 NODATA = -9999
 TITLES: dict[Product, str] = {"dtm": "terrain height", "dsm": "surface height", "chm": "canopy height"}
 _CLOSED_GAP = 16  # metres without points that still count as surveyed
-_STEPS = 1024  # to the unit of Z: finer ones would only make the file larger
 _GDAL_CACHE_BYTES = 64 << 20
 
 
@@ -95,8 +94,7 @@ class Rasters:
                 corner = np.array(key) * TILE
                 low, end = np.maximum(corner, self._low), np.minimum(corner + TILE, self._end)
                 if (low < end).all():
-                    heights = surface.window(key)[INNER, INNER]
-                    heights = np.rint((heights.clip(0) if product == "chm" else heights) * _STEPS) / _STEPS
+                    heights = np.rint(surface.window(key)[INNER, INNER] * HEIGHT_STEPS) / HEIGHT_STEPS
                     heights[~self._mask(key) | np.isnan(heights)] = NODATA
                     part = heights[tuple(map(slice, low - corner, end - corner))]
                     raster.write(part.T[::-1], 1, Window(low[0] - self._low[0], self._end[1] - end[1], *part.shape))

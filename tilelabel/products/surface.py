@@ -1,4 +1,4 @@
-"""A surface through scattered heights, with a membrane over the gaps, made one tile at a time.
+"""A surface through scattered heights, smooth over the gaps, made one tile at a time.
 
 Each level of a pyramid has cells twice as wide as the one below. A tile starts from its parent's surface, is pinned
 where it has samples, and relaxes in between. Its halo is wider than that reaches, so tiles meet without seams.
@@ -13,10 +13,10 @@ from tilelabel.geometry.kernel import kernel
 from tilelabel.geometry.terrain import bilinear
 from tilelabel.products.tiles import TILE, TileKey, Tiles
 
-HALO = 16  # cells; relaxing spoils the outer 7, and a child needs 9
+HALO = 16  # cells; a level spoils the outer 5, and its child needs 9
 WINDOW = TILE + 2 * HALO
 INNER = slice(HALO, HALO + TILE)
-_PASSES = 6
+_PASSES = 2  # more would let slopes sag at the edge of the data
 _CACHED_WINDOWS = 128  # 42 MB
 
 
@@ -50,16 +50,43 @@ def _gentler(before: float, after: float) -> float:
 
 
 @kernel
-def _refine(parent: np.ndarray, west: float, south: float, sums: np.ndarray) -> np.ndarray:
-    """`west` and `south` place the window in its parent's. Slopes carry a cell's mean height to the cell's centre."""
-    surface, is_free = np.empty((WINDOW, WINDOW), np.float32), sums[:, :, 3] == 0
+def _follow(parent: np.ndarray, west: float, south: float, sums: np.ndarray, has_steps: bool) -> np.ndarray:
+    """The parent's surface, moved by how far it misses the samples nearby. That carries slopes past the last of them.
+
+    Beside steps it would overshoot, so there the samples' mean serves. `west` and `south` are in the parent's cells.
+    """
+    misses, known = np.zeros((WINDOW, WINDOW), np.float32), np.zeros((WINDOW, WINDOW), np.float32)
     for x, y in np.ndindex(WINDOW, WINDOW):
         weight = sums[x, y, 3]
-        surface[x, y] = bilinear(parent, west + (x + 0.5) / 2, south + (y + 0.5) / 2)
         if weight:
             expected = bilinear(parent, west + sums[x, y, 0] / weight / 2, south + sums[x, y, 1] / weight / 2)
-            surface[x, y] += sums[x, y, 2] / weight - expected
-    before = surface.copy()
+            misses[x, y], known[x, y] = sums[x, y, 2] / weight - (0 if has_steps else expected), 1
+    near_misses, near_known = _blurred(_blurred(misses)), _blurred(_blurred(known))
+    surface = np.empty((WINDOW, WINDOW), np.float32)
+    for x, y in np.ndindex(WINDOW, WINDOW):
+        miss = misses[x, y] if known[x, y] else near_misses[x, y] / max(near_known[x, y], 1)
+        is_mean = has_steps and near_known[x, y] > 0
+        surface[x, y] = miss if is_mean else bilinear(parent, west + (x + 0.5) / 2, south + (y + 0.5) / 2) + miss
+    return surface
+
+
+@kernel
+def _blurred(values: np.ndarray) -> np.ndarray:
+    """Sums over 3 x 3 cells."""
+    across, sums = np.zeros_like(values), np.zeros_like(values)
+    for x in range(1, WINDOW - 1):
+        for y in range(WINDOW):
+            across[x, y] = values[x - 1, y] + values[x, y] + values[x + 1, y]
+    for x in range(WINDOW):
+        for y in range(1, WINDOW - 1):
+            sums[x, y] = across[x, y - 1] + across[x, y] + across[x, y + 1]
+    return sums
+
+
+@kernel
+def _pin(guess: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    """Carry each cell's mean height along the slope to its centre, and relax the cells between."""
+    surface, before, is_free = guess.copy(), guess, sums[:, :, 3] == 0
     for x in range(1, WINDOW - 1):
         for y in range(1, WINDOW - 1):
             weight = sums[x, y, 3]
@@ -80,8 +107,8 @@ def _refine(parent: np.ndarray, west: float, south: float, sums: np.ndarray) -> 
 class Surface:
     """Add all samples, and then ask for windows. Heights are NaN if there were none."""
 
-    def __init__(self, scratch: BinaryIO) -> None:
-        self._scratch, self.samples = scratch, Tiles(scratch, HALO)
+    def __init__(self, scratch: BinaryIO, has_steps: bool) -> None:
+        self._scratch, self._has_steps, self.samples = scratch, has_steps, Tiles(scratch, HALO)
         self._total = self._weight = 0.0
         self._recent: dict[tuple[int, TileKey], np.ndarray] = {}
 
@@ -122,7 +149,8 @@ class Surface:
             return np.full((WINDOW, WINDOW), self._total / self._weight if self._weight else np.nan, np.float32)
         west, south = (each % 2 * TILE / 2 + HALO / 2 for each in key)
         parent = self._window(level + 1, (key[0] // 2, key[1] // 2))
-        return _refine(parent, west, south, _sums(self._levels[level], key, 1))
+        sums = _sums(self._levels[level], key, 1)
+        return _pin(_follow(parent, west, south, sums, self._has_steps), sums)
 
 
 def _sums(tiles: Tiles, key: TileKey, shrink: int) -> np.ndarray:

@@ -19,7 +19,7 @@ from tilelabel.tiling import MAX_DISTANCE, MAX_HEIGHT
 
 LEFT_OUT, OTHER, GROUND, VEGETATION = range(4)  # a point's role
 _ROLES_BY_NAME = {"ground": GROUND, "terrain": GROUND, "water": GROUND, "vegetation": VEGETATION, "noise": LEFT_OUT}
-_HEIGHT_STEPS = 1024  # to the unit: finer ones would only make LAZ larger
+HEIGHT_STEPS = 1024  # to the unit of Z: finer ones would only make files larger
 
 
 def roles_by_code(rules: ClassRules) -> np.ndarray:
@@ -73,7 +73,7 @@ def _measure(
 ) -> None:
     for at in chosen:
         height = samples[at, 2] - bilinear(window, samples[at, 0] - west, samples[at, 1] - south)
-        out[int(samples[at, 3]) - 1] = np.rint(height * _HEIGHT_STEPS) / _HEIGHT_STEPS
+        out[int(samples[at, 3]) - 1] = np.rint(height * HEIGHT_STEPS) / HEIGHT_STEPS
 
 
 class Terrain:
@@ -89,14 +89,14 @@ class Terrain:
 
     @cached_property
     def ground(self) -> Surface:
-        surface = Surface(self._scratch)
+        surface = Surface(self._scratch, has_steps=False)
         for key, moments, _ in self._cells():
             surface.add(centroids(moments, key[0] * TILE, key[1] * TILE, 1))
         return surface
 
     @cached_property
     def top(self) -> Surface:
-        surface = Surface(self._scratch)
+        surface = Surface(self._scratch, has_steps=True)
         for key, _, (highest, _) in self._cells():
             surface.add(samples := _at_centres(key, highest, highest))
             self.boxes[key] = np.floor([samples[:, :2].min(0), samples[:, :2].max(0)]).astype(np.int64)
@@ -105,7 +105,7 @@ class Terrain:
     @cached_property
     def canopy(self) -> Surface:
         """The highest vegetation above the ground, and 0 in cells that have only other points."""
-        surface = Surface(self._scratch)
+        surface = Surface(self._scratch, has_steps=True)
         for key, _, (highest, vegetation) in self._cells():
             heights = (vegetation - self.ground.window(key)[INNER, INNER]).clip(0)
             surface.add(_at_centres(key, highest, heights))
