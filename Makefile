@@ -24,6 +24,7 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.beside_smrf $(TILES)
+	$(BIN)/python -m benchmarks.products $(TILES)
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tilelabel needs Python 3.11 or later")'

@@ -70,22 +70,12 @@ def compare(tile: Path, folder: Path, service: Service, repeats: int, arguments:
 
 
 def main() -> None:
-    cases = [case.name for case in suite.CASES]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tiles", nargs="*", help=f"your own files, or cases of the suite: {', '.join(cases)}")
-    parser.add_argument("--repeats", type=int, default=3, help="for your own files")
-    parser.add_argument("--device", default="auto")
+    parser = suite.argument_parser(__doc__)
     parser.add_argument("--open3d", metavar="PYTHON", help="an interpreter that has Open3D-ML, torch and laspy")
-    parser.add_argument("--cache", type=Path, default=Path(".bench"), help="keeps the suite's 3 GB of files")
     arguments = parser.parse_args()
     if not shutil.which("pdal"):
         parser.error("pdal is not on the PATH; conda-forge has it as libpdal-core")
-    named = [name for name in arguments.tiles if name in cases]
-    tiles = [(Path(name), arguments.repeats) for name in arguments.tiles if name not in cases]
-    if named or not tiles:
-        if not (test_data := Path(os.environ.get("TILELABEL_TEST_DATA", ""))).joinpath("airborne").is_dir():
-            parser.error("name your own files, or the folder of real tiles in TILELABEL_TEST_DATA")
-        tiles += suite.build(test_data, arguments.cache, named)
+    tiles = suite.chosen_tiles(parser, arguments, [])
     with tempfile.TemporaryDirectory() as name, serving(folder := Path(name)) as service:
         subprocess.run([TILELABEL, "simulate", folder / "warm.laz"], check=True, capture_output=True)
         for label in (tilelabel.label, service.label):

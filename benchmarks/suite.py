@@ -1,5 +1,7 @@
 """The inputs of `make bench`: real tiles, repeated up to the size wanted."""
 
+import argparse
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -33,6 +35,28 @@ CASES = [
     Case("corridor.laz", "val/france_suburb.laz", 5),
     Case("huge.laz", "val/france_suburb.laz", 16),
 ]
+
+
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    parser, cases = argparse.ArgumentParser(description=description), ", ".join(case.name for case in CASES)
+    parser.add_argument("tiles", nargs="*", help=f"your own files, or cases of the suite: {cases}")
+    parser.add_argument("--repeats", type=int, default=3, help="for your own files")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--cache", type=Path, default=Path(".bench"), help="keeps the suite's 3 GB of files")
+    return parser
+
+
+def chosen_tiles(
+    parser: argparse.ArgumentParser, arguments: argparse.Namespace, usual: list[str]
+) -> list[tuple[Path, int]]:
+    """Each file with its repeats. If none is named, the `usual` cases, or else all."""
+    named = [case.name for case in CASES if case.name in arguments.tiles]
+    tiles = [(Path(name), arguments.repeats) for name in arguments.tiles if name not in named]
+    if named or not tiles:
+        if not (test_data := Path(os.environ.get("TILELABEL_TEST_DATA", ""))).joinpath("airborne").is_dir():
+            parser.error("name your own files, or the folder of real tiles in TILELABEL_TEST_DATA")
+        tiles += build(test_data, arguments.cache, named or usual)
+    return tiles
 
 
 def build(test_data: Path, folder: Path, names: list[str]) -> Iterator[tuple[Path, int]]:
