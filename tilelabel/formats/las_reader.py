@@ -30,8 +30,7 @@ class LasCloud:
     def __init__(self, path: Path, name: str) -> None:
         self.path, self.name = path, name
         self.warnings: set[str] = set()
-        self.on_records: Callable[[int, np.ndarray], None] | None = None  # sees each chunk's number and whole records
-        # If set, reading adds for each chunk what `ClassLayers` needs, and decodes every layer, so damage is found.
+        # If empty, reading adds for each chunk what `ClassLayers` needs, and decodes every layer, so damage is found.
         self.coding_bits: dict[int, np.ndarray] | None = None
         try:
             with path.open("rb") as stream:
@@ -162,13 +161,11 @@ class LasCloud:
         return xyz
 
     def chunks(self, attributes: Collection[Attribute] = (), part: slice = WHOLE) -> Iterator[Chunk]:
-        is_watched = self.on_records or self.coding_bits is not None
-        fields = _ALL_FIELDS if is_watched or attributes else laz_stream.LABELLING_FIELDS
+        bits = None if self.coding_bits else self.coding_bits
+        fields = _ALL_FIELDS if bits is not None or attributes else laz_stream.LABELLING_FIELDS
         for number, records in enumerate(self.records(fields, part), len(list(chunk_spans(part.start or 0)))):
-            if self.on_records:
-                self.on_records(number, records)
-            if self.coding_bits is not None:
-                self.coding_bits[number] = laz_stream.coding_bits(records)
+            if bits is not None:
+                bits[number] = laz_stream.coding_bits(records)
             returns = records["bit_fields"].copy()
             if self.point_format >= FIRST_EXTENDED_FORMAT:
                 classes, withheld = records["classification"].copy(), records["classification_flags"] & 4
