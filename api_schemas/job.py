@@ -8,6 +8,8 @@ from pydantic import BaseModel, Field
 from api_schemas.options import AnyCase, FileFormat, LabelOptions, OutputFormat
 from api_schemas.report import Stage
 
+MAX_SET_TILES = 10_000
+
 Status = Literal["accepted", "running", "successful", "failed", "dismissed"]
 Delivery = Literal["pending", "delivered", "failed"]
 
@@ -36,6 +38,7 @@ class Job(BaseModel):
     progress: int = Field(ge=0, le=100)
     stage: Stage | None = Field(description="Null unless the job is running.")
     filename: str
+    tiles: int | None = Field(description="How many it has, if it is a set.")
     options: JobOptions
     warnings: list[str]
     error: str | None = Field(description="Why the job failed.")
@@ -46,11 +49,13 @@ class Job(BaseModel):
     created: datetime
     started: datetime | None
     finished: datetime | None
-    links: list[Link] = Field(description="`self`, and on success `result`, `metrics` and each product's key.")
+    links: list[Link] = Field(
+        description="`self`, and on success `result`, `metrics` and each product's key. A set has `tiles`."
+    )
 
 
 class JobList(BaseModel):
-    """A page of jobs, newest first."""
+    """A page of jobs."""
 
     jobs: list[Job]
-    links: list[Link] = Field(description="`next`, while older jobs remain.")
+    links: list[Link] = Field(description="`next`, while more remain.")

@@ -20,7 +20,7 @@ from jobstore.settings import Settings
 from jobstore.store import JobStore
 from service.problems import OUTAGES, WAIT_FOR_ROOM, outage, problem
 
-JOBS, UPLOADS, OGC, DOCS_FILES = "/v1/jobs", "/v1/uploads", "/ogc", "/docs/static"
+JOBS, SETS, UPLOADS, OGC, DOCS_FILES = "/v1/jobs", "/v1/sets", "/v1/uploads", "/ogc", "/docs/static"
 PAGE_FILES = "/page"
 _PUBLIC_FOLDERS = (f"{DOCS_FILES}/", f"{PAGE_FILES}/")
 _PUBLIC = frozenset({"/", "/docs", "/openapi.json", "/healthz", "/readyz"})  # all else needs a key
@@ -109,9 +109,11 @@ class Admission:
         store, limit, path = self._store, self._settings.max_queued_jobs, request.scope["path"]
         if path == UPLOADS and store.uploads.count(owner) >= limit:
             raise HTTPException(429, f"the limit is {limit:,} uploads without a job", WAIT_FOR_ROOM)
-        if path == JOBS and not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        if path in (JOBS, SETS) and not request.headers.get("content-type", "").lower().startswith(
+            "multipart/form-data"
+        ):
             raise HTTPException(415, "send the file as multipart/form-data, as curl -F file=@tile.laz does")
-        if path == JOBS or path.startswith(f"{OGC}/processes/"):
+        if path in (JOBS, SETS) or path.startswith(f"{OGC}/processes/"):
             is_repeat = store.jobs.with_idempotency_key(owner, request.headers.get("idempotency-key"))
             if not is_repeat and store.jobs.count_waiting(owner) >= limit:
                 raise HTTPException(429, f"the queue is full: the limit is {limit:,} waiting jobs", WAIT_FOR_ROOM)

@@ -19,6 +19,7 @@ from service.monitoring import RequestTimer, monitoring_routes
 from service.ogc.routes import ogc_routes
 from service.page_routes import add_page
 from service.problems import answer_with_problems, documented
+from service.sets import set_routes
 from service.site_guard import SiteGuard
 from service.upload_routes import announce_tus, upload_routes
 from tilelabel.bundle import Bundle, bundle_folders
@@ -63,6 +64,7 @@ def create_app(store: JobStore, *, with_worker: bool, listening_on: str = "127.0
     )
     answer_with_problems(app)
     app.include_router(job_routes(store, celery))
+    app.include_router(set_routes(store, celery))
     app.include_router(upload_routes(store))
     app.include_router(ogc_routes(store, celery))
     app.include_router(monitoring_routes(store, celery, registry))

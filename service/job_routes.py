@@ -5,7 +5,7 @@ from typing import Annotated
 from celery import Celery
 from fastapi import APIRouter, BackgroundTasks, Depends, Form, Header, HTTPException, Path, Query, Request, Response
 
-from api_schemas.job import Job, JobList, Link
+from api_schemas.job import MAX_SET_TILES, Job, JobList, Link
 from api_schemas.options import PRODUCT_TYPES, RESULT_TYPES
 from api_schemas.report import Report
 from jobstore.files import RESULT
@@ -14,10 +14,10 @@ from jobstore.rows import JobRow
 from jobstore.store import JobStore
 from service.admission import JOBS, Owner
 from service.download import send_output
-from service.intake import submit
+from service.intake import queue_job, submit
 from service.lookup import as_job, download_names, find_job
 from service.problems import documented
-from service.submission import Submission, refuse_slips
+from service.submission import Submission, refusing_slips
 from worker.broker import wake_worker
 
 _UNKNOWN: dict[int | str, str] = {404: "There is no such job."}
@@ -36,8 +36,11 @@ def announce(row: JobRow, afterwards: BackgroundTasks, celery: Celery) -> None:
     afterwards.add_task(wake_worker, celery)
 
 
-def remove_job(store: JobStore, row: JobRow) -> None:
-    store.jobs.remove(row)
+def remove_job(store: JobStore, row: JobRow, afterwards: BackgroundTasks) -> None:
+    if row.set_id:
+        raise HTTPException(409, f"the job is a tile of a set, which is deleted as a whole: {JOBS}/{row.set_id}")
+    for tile in store.jobs.remove(row)[1:]:
+        afterwards.add_task(store.files.remove, tile.id)
     store.files.remove(row.id)
     log_job(row.id, "deleted", key=row.owner)
 
@@ -58,7 +61,7 @@ def job_routes(store: JobStore, celery: Celery) -> APIRouter:
     @router.post(
         "",
         status_code=202,
-        dependencies=[Depends(refuse_slips)],
+        dependencies=[Depends(refusing_slips())],
         responses=documented({413: "The upload is too large.", 422: "A file or an option cannot be used."}),
     )
     def create_job(
@@ -69,7 +72,7 @@ def job_routes(store: JobStore, celery: Celery) -> APIRouter:
         idempotency_key: IdempotencyKey = None,
     ) -> Job:
         """Send a tile to be labelled, then poll the `Location` of the answer."""
-        row = submit(form, owner, idempotency_key, store)
+        row = submit(form, owner, idempotency_key, store, queue_job)
         announce(row, afterwards, celery)
         response.headers["Location"] = f"{JOBS}/{row.id}"
         return as_job(row)
@@ -90,15 +93,28 @@ def job_routes(store: JobStore, celery: Celery) -> APIRouter:
         """A job's status and progress."""
         return as_job(row)
 
+    @router.get("/{job_id}/tiles", responses=documented(_UNKNOWN))
+    def list_tiles(
+        row: Annotated[JobRow, Depends(existing)],
+        limit: Annotated[int, Query(ge=1, le=1000)] = 1000,
+        offset: Annotated[int, Query(ge=0, le=MAX_SET_TILES)] = 0,
+    ) -> JobList:
+        """A set's tiles, in the order given. Each is a job, whose result is there as soon as it is successful."""
+        following = Link(rel="next", href=f"{JOBS}/{row.id}/tiles?limit={limit}&offset={offset + limit}")
+        tiles = [as_job(tile) for tile in store.jobs.tiles(row, limit, offset)]
+        return JobList(jobs=tiles, links=[following] if offset + limit < (row.tiles or 0) else [])
+
     @router.delete("/{job_id}", responses=documented(_UNKNOWN))
-    def delete_job(row: Annotated[JobRow, Depends(existing)]) -> Job:
+    def delete_job(row: Annotated[JobRow, Depends(existing)], afterwards: BackgroundTasks) -> Job:
         """Cancel a job if it is unfinished, and remove it with its files."""
-        remove_job(store, row)
+        remove_job(store, row, afterwards)
         return as_job(row).model_copy(update={"status": "dismissed", "stage": None, "links": []})
 
     @router.get("/{job_id}/result", response_class=Response, responses=_DOWNLOAD)
     def get_result(request: Request, row: Annotated[JobRow, Depends(successful)]) -> Response:
         """The labelled file. Range requests work."""
+        if row.tiles:
+            raise HTTPException(404, f"the job is a set, whose tiles have the results: {JOBS}/{row.id}/tiles")
         return send_output(request, row, RESULT, store.files)
 
     @router.get("/{job_id}/products/{key}", response_class=Response, responses=_DOWNLOAD)

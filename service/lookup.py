@@ -28,6 +28,8 @@ def find_upload(store: JobStore, owner: str, upload_id: str) -> UploadRow:
 
 def download_names(row: JobRow) -> dict[str, str]:
     """Of a successful job's result and products, by key."""
+    if row.tiles:
+        return {}
     stem = PurePosixPath(row.filename).stem.removesuffix(".copc")
     return file_names(f"{stem}.labelled", row.output_format or "las", row.report["products"] if row.report else [])
 
@@ -36,13 +38,16 @@ def output_paths(row: JobRow) -> dict[str, str]:
     """Where the service has the result, the metrics and each product. Empty unless the job is successful."""
     if row.status != "successful":
         return {}
-    products = {key: f"products/{key}" for key in download_names(row) if key != RESULT}
-    return {key: f"{JOBS}/{row.id}/{part}" for key, part in {RESULT: RESULT, "metrics": "metrics", **products}.items()}
+    files = {key: key if key == RESULT else f"products/{key}" for key in download_names(row)}
+    parts = sorted((files | {"metrics": "metrics"}).items(), key=lambda item: item[1] != item[0])
+    return {key: f"{JOBS}/{row.id}/{part}" for key, part in parts}
 
 
 def as_job(row: JobRow) -> Job:
     links = [Link(rel="self", href=f"{JOBS}/{row.id}")]
     links += [Link(rel=key, href=path) for key, path in output_paths(row).items()]
+    links += [Link(rel="tiles", href=f"{JOBS}/{row.id}/tiles")] if row.tiles else []
+    links += [Link(rel="set", href=f"{JOBS}/{row.set_id}")] if row.set_id else []
     derived = {"warnings": row.report["warnings"] if row.report else [], "links": links}
     if row.error and row.status != "failed":  # why it waits for another try
         derived |= {"warnings": [row.error], "error": None}

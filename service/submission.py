@@ -2,6 +2,8 @@
 
 import base64
 import hashlib
+from collections import Counter
+from collections.abc import Awaitable, Callable
 from pathlib import PureWindowsPath
 from typing import Self
 
@@ -12,26 +14,14 @@ from api_schemas.job import JobOptions
 
 MAX_NAME_LENGTH, MAX_URL_LENGTH = 200, 8000
 SECRET_PREFIX = "whsec_"
+_FILE_FIELDS = ("file", "reference")
 
 
-class Submission(JobOptions):
-    """The form of `POST /v1/jobs`. It takes one of `file`, `upload`, `url` and `job`."""
+class JobForm(JobOptions):
+    """What the forms for a job and for a set share."""
 
-    file: UploadFile | None = Field(None, description="A LAS, LAZ or PLY file.")
-    upload: str | None = Field(None, max_length=MAX_URL_LENGTH, description="The id or URL of a finished tus upload.")
-    url: str | None = Field(None, max_length=MAX_URL_LENGTH, description="An http, https or s3 URL of the input.")
-    job: str | None = Field(None, max_length=MAX_URL_LENGTH, description="A job whose input and reference to reuse.")
-    reference: UploadFile | None = Field(None, description="The same points in the same order, with true classes.")
-    reference_upload: str | None = Field(None, max_length=MAX_URL_LENGTH, description="The reference, as an `upload`.")
-    reference_url: str | None = Field(None, max_length=MAX_URL_LENGTH, description="The reference, as a `url`.")
     webhook_url: str | None = Field(None, max_length=MAX_URL_LENGTH, description="Is sent the job when it has ended.")
     webhook_secret: str | None = Field(None, description="Signs the webhook: `whsec_` and 24 to 64 bytes in base64.")
-
-    @field_validator("file", "reference")
-    @classmethod
-    def _unless_blank(cls, upload: UploadFile | None) -> UploadFile | None:
-        """A browser sends an empty, nameless file for a field that was left blank."""
-        return upload if upload and (upload.filename or upload.size) else None
 
     @field_validator("webhook_secret")
     @classmethod
@@ -44,11 +34,7 @@ class Submission(JobOptions):
         raise ValueError(f"must be {SECRET_PREFIX} and 24 to 64 random bytes in base64")
 
     @model_validator(mode="after")
-    def _whole(self) -> Self:
-        if sum(source is not None for source in (self.file, self.upload, self.url, self.job)) != 1:
-            raise ValueError("a job takes one of file, upload, url and job")
-        if sum(source is not None for source in (self.reference, self.reference_upload, self.reference_url)) > 1:
-            raise ValueError("a job takes at most one of reference, reference_upload and reference_url")
+    def _whole_webhook(self) -> Self:
         if (self.webhook_url is None) != (self.webhook_secret is None):
             raise ValueError("webhook_url and webhook_secret go together")
         return self
@@ -58,26 +44,58 @@ class Submission(JobOptions):
 
     def fingerprint(self, besides: object) -> str:
         """The same for two forms only if their fields and files' contents are."""
-        fields = self.model_dump(exclude={"file", "reference"}, exclude_defaults=True)
+        fields = self.model_dump(exclude=set(_FILE_FIELDS), exclude_defaults=True)
         digest = hashlib.sha256(repr((fields, besides)).encode())
-        for upload in (self.file, self.reference):
-            if upload:
-                digest.update(hashlib.file_digest(upload.file, "sha256").digest())  # type: ignore[call-overload]
+        for given in (getattr(self, name, None) for name in _FILE_FIELDS):
+            for upload in filter(None, given if isinstance(given, list) else [given]):
+                digest.update(hashlib.file_digest(upload.file, "sha256").digest())
                 upload.file.seek(0)
             digest.update(b",")
         return digest.hexdigest()
 
 
-async def refuse_slips(request: Request) -> None:
-    """Name the mistakes in a form that would otherwise be ignored, or be explained in Python's terms."""
-    if request.query_params:
-        raise HTTPException(422, f"{next(iter(request.query_params))}: options go in the form, not in the URL")
-    form = await request.form()
-    for name, value in form.items():
-        if len(form.getlist(name)) > 1:
-            raise HTTPException(422, f"{name}: given more than once, and a job takes one")
-        if name in ("file", "reference") and value and isinstance(value, str):
-            raise HTTPException(422, f"{name}: must be an uploaded file, not text; in curl, put @ before its name")
+class Submission(JobForm):
+    """The form of `POST /v1/jobs`. It takes one of `file`, `upload`, `url` and `job`."""
+
+    file: UploadFile | None = Field(None, description="A LAS, LAZ or PLY file.")
+    upload: str | None = Field(None, max_length=MAX_URL_LENGTH, description="The id or URL of a finished tus upload.")
+    url: str | None = Field(None, max_length=MAX_URL_LENGTH, description="An http, https or s3 URL of the input.")
+    job: str | None = Field(None, max_length=MAX_URL_LENGTH, description="A job whose input and reference to reuse.")
+    reference: UploadFile | None = Field(None, description="The same points in the same order, with true classes.")
+    reference_upload: str | None = Field(None, max_length=MAX_URL_LENGTH, description="The reference, as an `upload`.")
+    reference_url: str | None = Field(None, max_length=MAX_URL_LENGTH, description="The reference, as a `url`.")
+
+    @field_validator("file", "reference")
+    @classmethod
+    def _unless_blank(cls, upload: UploadFile | None) -> UploadFile | None:
+        """A browser sends an empty, nameless file for a field that was left blank."""
+        return upload if upload and (upload.filename or upload.size) else None
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if sum(source is not None for source in (self.file, self.upload, self.url, self.job)) != 1:
+            raise ValueError("a job takes one of file, upload, url and job")
+        if sum(source is not None for source in (self.reference, self.reference_upload, self.reference_url)) > 1:
+            raise ValueError("a job takes at most one of reference, reference_upload and reference_url")
+        return self
+
+
+def refusing_slips(*repeatable: str) -> Callable[[Request], Awaitable[None]]:
+    """Names the mistakes in a form that would otherwise be ignored, or be explained in Python's terms."""
+
+    async def check(request: Request) -> None:
+        if request.query_params:
+            raise HTTPException(422, f"{next(iter(request.query_params))}: options go in the form, not in the URL")
+        fields = (await request.form()).multi_items()
+        times = Counter(name for name, _ in fields)
+        for name, value in fields:
+            if times[name] > 1 and name not in repeatable:
+                hint = "; several tiles go to /v1/sets" if name in ("file", "upload", "url") else ""
+                raise HTTPException(422, f"{name}: given more than once, and a job takes one{hint}")
+            if name in _FILE_FIELDS and value and isinstance(value, str):
+                raise HTTPException(422, f"{name}: must be an uploaded file, not text; in curl, put @ before its name")
+
+    return check
 
 
 def plain_name(name: str | None) -> str:

@@ -2,8 +2,8 @@
 
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Self
@@ -15,12 +15,15 @@ from api_schemas.job import Job, JobList, JobOptions
 from api_schemas.job_files import RESULT, renamed_stac
 from api_schemas.options import DEFAULT_MODEL, SUFFIXES
 from api_schemas.report import Report
-from tilelabel.client_checks import check_inputs, output_paths
+from api_schemas.summary import Summary, TileOutcome
+from tilelabel.client_checks import check_folder, check_inputs, output_paths, served_cards
 from tilelabel.client_http import Connection, PassingError
 from tilelabel.client_progress import OnStep, meters, share
 from tilelabel.client_transfer import abandon, download, upload
 from tilelabel.errors import KINDS, BadOptionError, CrashError, OutputError, ServiceError, checked
+from tilelabel.formats import shown
 from tilelabel.formats.output import atomic_output, format_of
+from tilelabel.pooling import summarize
 
 AnyPath = str | PathLike[str]
 
@@ -61,45 +64,61 @@ class Client:
         options |= {"model": fspath(model), "output_format": format_of(Path(destination))}
         output_paths(Path(destination), checked(JobOptions, options), _paths(source, reference))
         job = self.submit(source, reference=reference, on_progress=share(on_progress, 0, 15), **options)
-        try:
-            job = self._until_ended(job, share(on_progress, 15, 90))
-            report = None if job.error else self.download(job, destination, on_progress=share(on_progress, 90, 100))
-        except (PassingError, OutputError) as error:
-            kind = OutputError if isinstance(error, OutputError) else ServiceError
-            raise kind(f"{error}; job {job.id} stays on the service") from error
-        except BaseException:
-            abandon(self._service, _path(job))
-            raise
-        abandon(self._service, _path(job))
-        del self._inputs[job.id]
-        if report is None:
-            raise _failure(job)
-        return report
+        with self._seeing_through(job):
+            if not (job := self._until_ended(job, share(on_progress, 15, 90))).error:
+                return self.download(job, destination, on_progress=share(on_progress, 90, 100))
+        raise _failure(job)
+
+    def label_folder(
+        self,
+        source: AnyPath,
+        destination: AnyPath,
+        *,
+        model: AnyPath = DEFAULT_MODEL,
+        separately: bool = False,
+        on_progress: OnStep | None = None,
+        on_tile: Callable[[TileOutcome], None] | None = None,
+        **options: object,
+    ) -> Summary:
+        """As `tilelabel.label_folder`, as one set, but every tile is labelled anew and there is no `reference`."""
+        if options.pop("reference", None) is not None:
+            raise BadOptionError(
+                "bad option reference: a set takes none, so run evaluate on the two folders afterwards"
+            )
+        given = checked(JobOptions, {"model": fspath(model), **options})
+        results, refused = check_folder(self._service, Path(source), Path(destination), given)
+
+        def outcomes() -> Generator[TileOutcome, None, None]:
+            yield from refused
+            if not results:
+                return
+            uploads = [("upload", tile) for tile in results]
+            job = self._create("/v1/sets", uploads, given, share(on_progress, 0, 15), separately=separately)
+            with self._seeing_through(job):
+                tiles, step = self.tiles(self._until_ended(job, share(on_progress, 15, 90))), 10 / len(results)
+                for number, (tile, (path, result)) in enumerate(zip(tiles, results.items(), strict=True)):
+                    self._inputs[tile.id], before = [path], 90 + step * number
+                    on_step = share(on_progress, before, before + step)
+                    report = None if tile.error else self.download(tile, result, on_progress=on_step)
+                    yield TileOutcome(
+                        name=shown(path.name),
+                        status="labelled" if report else "failed",
+                        report=report,
+                        error=tile.error,
+                    )
+
+        with closing(outcomes()) as each:
+            return summarize(each, on_tile)
 
     def submit(
         self, source: AnyPath, *, reference: AnyPath | None = None, on_progress: OnStep | None = None, **options: object
     ) -> Job:
         """Upload a file and queue its job. `options` are the fields of `api_schemas.job.JobOptions`."""
         given, inputs = checked(JobOptions, options), _paths(source, reference)
-        check_inputs(self._service, inputs[0], inputs[1] if inputs[1:] else None, given)
-        sizes, uploads = [path.stat().st_size for path in inputs], dict[str, str]()
-        try:
-            for field, path, on_bytes in zip(
-                ("upload", "reference_upload"), inputs, meters(on_progress, "upload", sizes), strict=False
-            ):
-                uploads[field] = upload(self._service, path, on_bytes)
-            fields = given.model_dump(mode="json", exclude_none=True) | uploads
-            form = {name: (None, str(value)) for name, value in fields.items()}
-            job = self._service.fetch(
-                Job, "POST", "/v1/jobs", files=form, headers={"Idempotency-Key": uuid.uuid4().hex}
-            )
-        except BaseException:
-            for upload_id in uploads.values():
-                abandon(self._service, f"/v1/uploads/{upload_id}")
-                abandon(self._service, _path(upload_id))  # a job whose answer was lost has its upload's id
-            raise
-        self._inputs[job.id] = [path.absolute() for path in inputs]
-        return job
+        check_inputs(served_cards(self._service, given), inputs[0], inputs[1] if inputs[1:] else None, given)
+        return self._create(
+            "/v1/jobs", list(zip(("upload", "reference_upload"), inputs, strict=False)), given, on_progress
+        )
 
     def status(self, job: Job | str) -> Job:
         """A job as it is now. Here and below, its id will do."""
@@ -138,17 +157,63 @@ class Client:
 
     def jobs(self) -> Iterator[Job]:
         """This key's jobs, newest first."""
-        query: httpx.QueryParams | None = httpx.QueryParams(limit=200)
-        while query:
-            page = self._service.fetch(JobList, "GET", "/v1/jobs", params=query)
-            yield from page.jobs
-            query = next((httpx.URL(link.href).params for link in page.links if link.rel == "next"), None)
+        return self._pages("/v1/jobs")
+
+    def tiles(self, job: Job | str) -> Iterator[Job]:
+        """A set's tiles, in the order given."""
+        return self._pages(f"{_path(job)}/tiles")
 
     def delete(self, job: Job | str) -> None:
         """Cancel a job if it is unfinished, and remove it with its files."""
         job = self.status(job)
         self._service.request("DELETE", _path(job), accept=[404])  # as a repeat finds it
         self._inputs.pop(job.id, None)
+
+    def _create(
+        self,
+        route: str,
+        inputs: list[tuple[str, Path]],
+        options: JobOptions,
+        on_progress: OnStep | None,
+        **more: object,
+    ) -> Job:
+        """`inputs` are the files, each with the field that names its upload."""
+        sizes, uploads = [path.stat().st_size for _, path in inputs], list[tuple[str, str]]()
+        try:
+            for (field, path), on_bytes in zip(inputs, meters(on_progress, "upload", sizes), strict=True):
+                uploads.append((field, upload(self._service, path, on_bytes)))
+            fields = [*(options.model_dump(mode="json", exclude_none=True) | more).items(), *uploads]
+            form = [(name, (None, str(value))) for name, value in fields]
+            job = self._service.fetch(Job, "POST", route, files=form, headers={"Idempotency-Key": uuid.uuid4().hex})
+        except BaseException:
+            for _, upload_id in uploads:
+                abandon(self._service, f"/v1/uploads/{upload_id}")
+            if uploads and route == "/v1/jobs":
+                abandon(self._service, _path(uploads[0][1]))  # a job whose answer was lost has its upload's id
+            raise
+        self._inputs[job.id] = [path.absolute() for _, path in inputs]
+        return job
+
+    @contextmanager
+    def _seeing_through(self, job: Job) -> Iterator[None]:
+        """Deletes the job afterwards, unless its files may yet be saved."""
+        try:
+            yield
+        except (PassingError, OutputError) as error:
+            kind = OutputError if isinstance(error, OutputError) else ServiceError
+            raise kind(f"{error}; job {job.id} stays on the service") from error
+        except BaseException:
+            abandon(self._service, _path(job))
+            raise
+        abandon(self._service, _path(job))
+        del self._inputs[job.id]
+
+    def _pages(self, path: str) -> Iterator[Job]:
+        query: httpx.QueryParams | None = httpx.QueryParams(limit=200)
+        while query:
+            page = self._service.fetch(JobList, "GET", path, params=query)
+            yield from page.jobs
+            query = next((httpx.URL(link.href).params for link in page.links if link.rel == "next"), None)
 
     def _until_ended(self, job: Job | str, on_progress: OnStep | None) -> Job:
         started = time.monotonic()

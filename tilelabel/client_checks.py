@@ -2,26 +2,56 @@
 
 from pathlib import Path
 
-from api_schemas.job import JobOptions
+from api_schemas.job import MAX_SET_TILES, JobOptions
 from api_schemas.job_files import file_names
 from api_schemas.model_card import ModelCard
+from api_schemas.summary import TileOutcome
 from tilelabel.client_http import Connection
-from tilelabel.errors import ModelError
-from tilelabel.formats import open_cloud
+from tilelabel.errors import BadFileError, BadOptionError, ModelError
+from tilelabel.formats import open_cloud, shown
 from tilelabel.formats.declared_units import parse_crs
 from tilelabel.formats.output import check_destination, format_of, stem_of
 from tilelabel.formats.units import resolve_frame
 from tilelabel.preflight import check_headers
+from tilelabel.tile_files import destinations, tiles_in
 
 
-def check_inputs(connection: Connection, source: Path, reference: Path | None, options: JobOptions) -> None:
+def served_cards(connection: Connection, options: JobOptions) -> list[ModelCard]:
+    cards = {card.name: card for card in connection.fetch(list[ModelCard], "GET", "/v1/models")}
+    names = [name.strip() for name in options.model.split(",")]
+    if unknown := [name for name in names if name not in cards]:
+        raise ModelError(f"the service has no model {unknown[0]!r}: it has {', '.join(cards)}")
+    return [cards[name] for name in names]
+
+
+def check_inputs(cards: list[ModelCard], source: Path, reference: Path | None, options: JobOptions) -> None:
     cloud, truth = open_cloud(source, ply_names=options.ply_names), open_cloud(reference) if reference else None
     resolve_frame(cloud, options.units, options.z_units, parse_crs(options.crs))
-    cards = {card.name: card for card in connection.fetch(list[ModelCard], "GET", "/v1/models")}
-    for name in map(str.strip, options.model.split(",")):
-        if name not in cards:
-            raise ModelError(f"the service has no model {name!r}: it has {', '.join(cards)}")
-        check_headers(cloud, truth, cards[name], options)
+    for card in cards:
+        check_headers(cloud, truth, card, options)
+
+
+def check_folder(
+    connection: Connection, source: Path, destination: Path, options: JobOptions
+) -> tuple[dict[Path, Path], list[TileOutcome]]:
+    """The tiles to send, each with its result, and those that are refused. Settles `options.output_format`."""
+    tiles, cards, refused = tiles_in(source), served_cards(connection, options), []
+    if len(tiles) > MAX_SET_TILES:
+        raise BadFileError(f"{source} has {len(tiles):,} tiles, and a set takes at most {MAX_SET_TILES:,}")
+    results = dict(zip(tiles, destinations(tiles, destination, options.output_format, options, tiles), strict=True))
+    if len(formats := set(map(format_of, results.values()))) == 1:
+        options.output_format = formats.pop()
+    elif not formats <= {"las", "laz"}:
+        raise BadOptionError(
+            f"bad option output_format: {source} mixes {', '.join(sorted(formats))}, so a set needs it"
+        )
+    for tile in tiles:
+        try:
+            check_inputs(cards, tile, None, options)
+        except (BadFileError, BadOptionError) as error:
+            refused.append(TileOutcome(name=shown(tile.name), status="failed", error=str(error)))
+            del results[tile]
+    return results, refused
 
 
 def output_paths(destination: Path, options: JobOptions, inputs: list[Path]) -> dict[str, Path]:

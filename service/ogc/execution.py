@@ -21,7 +21,7 @@ from jobstore.rows import JobRow
 from jobstore.scratch import scratch_folder
 from jobstore.store import JobStore
 from service.admission import UPLOADS
-from service.intake import submit
+from service.intake import queue_job, submit
 from service.submission import Submission
 from service.upload_parts import fill, limited_body
 from tilelabel.errors import BadOptionError, TilelabelError
@@ -54,6 +54,7 @@ class Executor:
             owner,
             idempotency_key,
             self._store,
+            queue_job,
             ogc_request=wishes.model_dump(),
             webhook="pending" if callbacks else None,
             webhook_progress=0 if asked.subscriber.in_progress_uri else None,

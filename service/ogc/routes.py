@@ -148,9 +148,11 @@ def ogc_routes(store: JobStore, celery: Celery) -> APIRouter:
         return status_info(row, base)
 
     @router.delete("/jobs/{job_id}")
-    def dismiss(row: Annotated[JobRow, Depends(existing)], base: Annotated[str, Depends(base_url)]) -> StatusInfo:
+    def dismiss(
+        row: Annotated[JobRow, Depends(existing)], base: Annotated[str, Depends(base_url)], afterwards: BackgroundTasks
+    ) -> StatusInfo:
         """Cancel a job if it is unfinished, and remove it with its files."""
-        remove_job(store, row)
+        remove_job(store, row, afterwards)
         links = [TypedLink(href=f"{base}{OGC}/jobs", rel="up")]
         return status_info(row, base).model_copy(update={"status": "dismissed", "message": None, "links": links})
 
