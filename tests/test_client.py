@@ -17,7 +17,7 @@ from tests.proxies import proxy_for
 from tests.servers import DATA_FOLDER, environment, free_port, run_cli, running, serving, wait_for
 from tests.test_access import new_key
 from tests.test_outbound import web_server
-from tilelabel import client_transfer
+from tilelabel.client import transfer
 from tilelabel.errors import BadFileError, BadOptionError, ModelError, OutputError, ServiceError
 
 
@@ -70,7 +70,7 @@ def test_label_gives_what_a_local_run_does_and_leaves_no_job(client, village, tm
 def test_broken_connections_cost_no_second_job_and_no_fresh_start(
     client, proxy, village, labelled_village, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(client_transfer, "REQUEST_BYTES", 100_000)
+    monkeypatch.setattr(transfer, "REQUEST_BYTES", 100_000)
     proxy.faults += [
         ("PATCH", "", "cut request"),
         ("PATCH", "", "lose answer"),

@@ -183,7 +183,7 @@ def test_models_health_and_docs(service, bundle):
     assets = re.findall(r'(?:src|href)="(.*?)"', service.http.get("/docs").text)
     assert [asset.startswith("/docs/") and service.http.get(asset).status_code for asset in assets] == [200] * 3
     paths = service.http.get("/openapi.json").json()["paths"]
-    assert len([method for path in paths.values() for method in path]) == 25
+    assert len([method for path in paths.values() for method in path]) == 27
     assert list(paths["/v1/jobs"]["post"]["requestBody"]["content"]) == ["multipart/form-data"]
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from tilelabel.client_http import Connection, PassingError
-from tilelabel.client_progress import OnBytes
+from tilelabel.client.connection import Connection, PassingError
+from tilelabel.client.progress import OnBytes
 from tilelabel.errors import BadFileError, TilelabelError
 
 REQUEST_BYTES, _PIECE_BYTES = 32 << 20, 1 << 20

@@ -6,7 +6,7 @@ from api_schemas.job import MAX_SET_TILES, JobOptions
 from api_schemas.job_files import file_names
 from api_schemas.model_card import ModelCard
 from api_schemas.summary import TileOutcome
-from tilelabel.client_http import Connection
+from tilelabel.client.connection import Connection
 from tilelabel.errors import BadFileError, BadOptionError, ModelError
 from tilelabel.formats import open_cloud, shown
 from tilelabel.formats.declared_units import parse_crs

@@ -16,10 +16,10 @@ from api_schemas.job_files import RESULT, renamed_stac
 from api_schemas.options import DEFAULT_MODEL, SUFFIXES
 from api_schemas.report import Report
 from api_schemas.summary import Summary, TileOutcome
-from tilelabel.client_checks import check_folder, check_inputs, output_paths, served_cards
-from tilelabel.client_http import Connection, PassingError
-from tilelabel.client_progress import OnStep, meters, share
-from tilelabel.client_transfer import abandon, download, upload
+from tilelabel.client.checks import check_folder, check_inputs, output_paths, served_cards
+from tilelabel.client.connection import Connection, PassingError
+from tilelabel.client.progress import OnStep, meters, share
+from tilelabel.client.transfer import abandon, download, upload
 from tilelabel.errors import KINDS, BadOptionError, CrashError, OutputError, ServiceError, checked
 from tilelabel.formats import shown
 from tilelabel.formats.output import atomic_output, format_of
