@@ -15,7 +15,7 @@ RUN apt-get update \
     && install --directory --owner tilelabel --mode 700 /data
 ENV PATH=/opt/tilelabel/bin:$PATH TILELABEL_DATA_DIR=/data NUMBA_CACHE_DIR=/home/tilelabel/numba
 RUN --mount=target=/source \
-    pip install --no-cache-dir --constraint /source/constraints.txt "/source[${RUNTIME},production]"
+    pip install --no-cache-dir --constraint /source/constraints.txt "/source[${RUNTIME},production,products]"
 
 USER 10001
 WORKDIR /home/tilelabel

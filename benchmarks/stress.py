@@ -1,5 +1,6 @@
-"""The service under faults and load: python -m benchmarks.stress faults | restart TILE | clients TILE | upload."""
+"""The service under faults and load: python -m benchmarks.stress --help."""
 
+import os
 import signal
 import tempfile
 import time
@@ -14,7 +15,7 @@ import typer
 from tests.backends import running_backends
 from tests.clouds import write_las
 from tests.faults import fault_run
-from tests.servers import serving, wait_for
+from tests.servers import running, serving, wait_for
 
 app = typer.Typer()
 
@@ -37,19 +38,53 @@ def faults(jobs: int = 100, kills: int = 25, seed: int = 2, lease_seconds: float
 
 
 @app.command()
-def restart(tile: Path):
-    """SIGKILL all of the embedded service halfway through a job, and start it again."""
+def restart(tile: Path, at_percent: int = 50):
+    """SIGKILL all of the embedded service partway through a job, and start it again."""
     with place(False) as (folder, _):
         with serving(folder) as service:
+            undisturbed = service.submit(tile)
+            service.wait(undisturbed, lambda state: state["progress"] >= at_percent, 3600)
+            remaining, expected = _seconds_until_done(service, undisturbed), hash(service.result(undisturbed))
             job = service.submit(tile)
-            service.wait(job, lambda state: state["progress"] >= 50)
+            service.wait(job, lambda state: state["progress"] >= at_percent, 3600)
             for process in [service.process, *service.process.children(recursive=True)]:
                 process.send_signal(signal.SIGKILL)
         killed = time.perf_counter()
         with serving(folder) as service:
-            status, seconds = service.wait(job)["status"], time.perf_counter() - killed
-            work = sum(service.http.get(f"{job}/metrics").json()["seconds"].values())
-    print(f"{status} {seconds:.0f} s after the kill; the whole job is {work:.0f} s of work")
+            _seconds_until_done(service, job)
+            seconds, is_equal = time.perf_counter() - killed, hash(service.result(job)) == expected
+    print(f"done {seconds:.0f} s after the kill, against {remaining:.0f} s undisturbed; equal results: {is_equal}")
+
+
+@app.command()
+def workers(tile: Path, repeats: int = 3, production: bool = False):
+    """One file on one worker and then on two, each held to a core of its own. Times run from queued to done."""
+    cores, results = sorted(os.sched_getaffinity(0))[:2], set()
+    with (
+        place(production) as (folder, settings),
+        serving(folder, "--no-worker", **settings) as service,
+        ExitStack() as crew,
+    ):
+        service.http.timeout = 600
+        for count, core in enumerate(cores, 1):
+            os.sched_setaffinity(0, [core])  # which the worker inherits
+            data_dir = folder / f"worker{count}" if production else service.data_dir
+            crew.enter_context(running(folder / f"{count}.log", "worker", data_dir=data_dir, **settings))
+            os.sched_setaffinity(0, cores)
+            time.sleep(15)  # for it to start
+            times = []
+            for _ in range(repeats):
+                times.append(round(_seconds_until_done(service, job := service.submit(tile)), 1))
+                results.add(hash(service.result(job)))
+                service.http.delete(job)
+            print(f"{count} worker(s): {times} s", flush=True)
+    print(f"different results: {len(results)}")
+
+
+def _seconds_until_done(service, job):
+    started = time.perf_counter()
+    wait_for(lambda: time.sleep(0.1) or service.http.get(job).json()["finished"], 3600)
+    return time.perf_counter() - started
 
 
 @app.command()
