@@ -9,16 +9,16 @@ const CLASSES = {
   16: "#fff3a8", 17: "#e59ad0", 18: "#c45cff",
 };
 const SPARE = ["#5b8def", "#f2a541", "#3fc1a0", "#e86a92", "#b5c94a", "#b784e0", "#58c4e8", "#d98b5f"];
-const VIRIDIS = ["#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#a0da39", "#fde725"].map(rgb);
+const DOUBT = ["#6a23b8", "#a02ca8", "#d43f80", "#f2684f", "#faa03c", "#f7d070", "#d3d9d8"].map(rgb); // so that it stands out
 export const LEAST_CONFIDENCE = 40; // percent: the dark end of the ramp
 
 export const classColour = (code) => rgb(CLASSES[code] ?? SPARE[code % SPARE.length]);
 
 function confidenceColour(percent) {
   if (!percent) return classColour(0); // the point kept its input class
-  const place = (Math.max(percent - LEAST_CONFIDENCE, 0) / (100 - LEAST_CONFIDENCE)) * (VIRIDIS.length - 1);
-  const below = Math.min(Math.floor(place), VIRIDIS.length - 2);
-  return mix(VIRIDIS[below], VIRIDIS[below + 1], place - below);
+  const place = (Math.max(percent - LEAST_CONFIDENCE, 0) / (100 - LEAST_CONFIDENCE)) * (DOUBT.length - 1);
+  const below = Math.min(Math.floor(place), DOUBT.length - 2);
+  return mix(DOUBT[below], DOUBT[below + 1], place - below);
 }
 
 export const VERDICTS = ["not scored", "right", "wrong"];

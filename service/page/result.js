@@ -74,6 +74,7 @@ async function showResult(job, result, signal) {
   const view = linkOf(result, "view");
   if (!report.points) return notify("The file holds no points");
   if (!view) return notify("This job has no 3D view", "It was made without products=view.", { canRelabel: true });
+  notify("Opening the view");
   const { showView } = await import("./viewer/viewer.js"); // three.js is most of the page's weight
   await showView(view, report, signal);
 }

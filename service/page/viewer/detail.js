@@ -2,7 +2,7 @@
 
 import { Frustum, Matrix4 } from "../vendor/three.js";
 
-export const FINEST_GAP = 1.7; // CSS pixels between points, below which no finer node is wanted
+export const FINEST_GAP = 2; // CSS pixels between points, below which no finer node is wanted
 
 /** The CSS pixels that a metre covers at a distance of one metre. */
 export const focalLength = (camera, height) => height / 2 / Math.tan((camera.fov * Math.PI) / 360);

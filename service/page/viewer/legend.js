@@ -20,12 +20,13 @@ export function showLegend(palette, modeName, report) {
   const key = { confidence: confidenceKey, error: errorKey }[modeName]?.() ?? [];
   const classes = modeName === "reference" ? referenceClasses(report.evaluation, report.points) : report.classes;
   const switches = classes.map(({ code, name }) => {
-    const box = element("input", { type: "checkbox", className: "unseen", checked: !palette.hidden.has(code) });
+    const box = element("input", { type: "checkbox", checked: !palette.hidden.has(code) });
+    box.classList.toggle("unseen", !key.length); // a swatch stands for it while classes have their colours
     box.onchange = () => {
       palette.hidden[box.checked ? "delete" : "add"](code);
       palette.update();
     };
-    return element("label", {}, box, swatch(key.length ? [163, 175, 187] : classColour(code)), capitalised(name));
+    return element("label", {}, box, !key.length && swatch(classColour(code)), capitalised(name));
   });
   byId("key").replaceChildren(...key);
   byId("classes").replaceChildren(...switches);

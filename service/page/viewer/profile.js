@@ -13,23 +13,26 @@ export class Profile {
   #length = 1;
   #window = null; // the metres at the plot's centre, and its pixels per metre; null to fit the points
   #frame = 0;
+  #pointers = new Map(); // the pixel of each that is down
 
   constructor(canvas, palette) {
     Object.assign(this, { canvas, palette });
     palette.addEventListener("change", () => this.#redraw());
     new ResizeObserver(() => this.#redraw()).observe(canvas);
     canvas.ondblclick = () => this.#setWindow(null);
-    canvas.onpointerdown = ({ pointerId }) => canvas.setPointerCapture(pointerId);
-    canvas.onpointermove = (event) => event.buttons && this.#pan(-event.movementX, -event.movementY);
+    canvas.onpointerdown = (event) => {
+      canvas.setPointerCapture(event.pointerId);
+      this.#pointers.set(event.pointerId, pixelOf(event, canvas));
+    };
+    canvas.onpointermove = (event) => this.#pointers.has(event.pointerId) && this.#drag(event);
+    canvas.onlostpointercapture = (event) => this.#pointers.delete(event.pointerId);
     canvas.onwheel = (event) => {
       event.preventDefault();
-      const { x, y } = pixelOf(event, canvas);
-      const { width, height } = this.#plot;
-      this.#zoom(1.002 ** event.deltaY, x - MARGIN.left - width / 2, y - MARGIN.top - height / 2);
+      this.#zoom(1.002 ** event.deltaY, pixelOf(event, canvas));
     };
     onKeys(canvas, {
       arrow: (right, down) => this.#pan(KEY_PIXELS * right, KEY_PIXELS * down),
-      zoom: (factor) => this.#zoom(factor, 0, 0),
+      zoom: (factor) => this.#zoom(factor),
       Home: () => this.#setWindow(null),
     });
   }
@@ -64,8 +67,19 @@ export class Profile {
     this.#setWindow({ distance: distance + right / scale, height: height - down / scale, scale });
   }
 
-  /** About a pixel, counted from the plot's centre. */
-  #zoom(factor, right, down) {
+  /** One pointer pans, and two pinch. */
+  #drag(event) {
+    const [from, to] = [this.#pointers.get(event.pointerId), pixelOf(event, this.canvas)];
+    const other = [...this.#pointers.values()].find((pixel) => pixel !== from);
+    if (other) this.#zoom((from.distanceTo(other) + 1) / (to.distanceTo(other) + 1), other);
+    else this.#pan(from.x - to.x, from.y - to.y);
+    this.#pointers.set(event.pointerId, to);
+  }
+
+  /** About a pixel of the canvas, or else the plot's centre. */
+  #zoom(factor, pixel) {
+    const right = pixel ? pixel.x - MARGIN.left - this.#plot.width / 2 : 0;
+    const down = pixel ? pixel.y - MARGIN.top - this.#plot.height / 2 : 0;
     this.#pan(right, down);
     this.#window.scale = Math.min(Math.max(this.#window.scale / factor, 0.01), 2000);
     this.#pan(-right, -down);

@@ -45,7 +45,7 @@ export class Section {
     const { stage } = this;
     stage.resize();
     if (!isOpen) return;
-    const reach = Math.min(0.28 * stage.size.x * stage.metresPerPixel, stage.cloud.view.bulk.getSize(new Vector3()).length() / 3);
+    const reach = Math.min(0.2 * stage.size.x * stage.metresPerPixel, stage.cloud.view.bulk.getSize(new Vector3()).length() / 3);
     const right = new Vector3().setFromMatrixColumn(stage.camera.matrixWorld, 0).setZ(0).setLength(Math.max(reach, SHORTEST));
     const ends = [-1, 1].map((side) => stage.target.clone().addScaledVector(right, side));
     this.#set(ends.map((end) => pick(stage, toPixel(stage, end))?.place ?? end));

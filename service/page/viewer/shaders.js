@@ -13,7 +13,7 @@ export const pointMaterial = (palette) =>
       gap: 1, // pixels between points that the level of detail leaves
       spacing: 1, // pixels between the file's points, if they were a metre away
       zoom: 1, // device pixels for each of those
-      along: new Vector4(), // planes in view space that give -1 to 1 within the section's strip
+      along: new Vector4(), // planes in view space that give -1 to 1 within the section's strip, or zeros
       across: new Vector4(),
     }),
     vertexShader: `
@@ -31,12 +31,13 @@ export const pointMaterial = (palette) =>
         gl_Position = isShown ? projectionMatrix * seen : vec4(2.0, 2.0, 2.0, 1.0);
 
         // Close up, points grow more slowly than their gaps, so that they stay points.
-        float size = max(1.25 * gap, 1.9 * spacing / -seen.z);
+        float size = max(1.05 * gap, 1.9 * spacing / -seen.z);
         gl_PointSize = max(zoom * min(size, 5.0 * sqrt(min(size, 60.0) / 5.0)), 1.0);
         isRound = step(3.0, gl_PointSize);
 
         colour = texelFetch(palette, ivec2(facts[colourBy], 0), 0).rgb;
-        if (max(abs(dot(along, seen)), abs(dot(across, seen))) > 1.0) colour *= 0.72;
+        bool isInStrip = max(abs(dot(along, seen)), abs(dot(across, seen))) <= 1.0;
+        if (along != vec4(0.0)) colour = isInStrip ? mix(colour, vec3(1.0), 0.4) : 0.9 * colour;
       }`,
     fragmentShader: `
       varying vec3 colour;

@@ -1,4 +1,4 @@
-// Drawing. A frame is drawn only when something has changed, and with fewer points while a slow device is moving.
+// Drawing. A frame is drawn only when something has changed, with as many points as the device can take.
 
 import {
   DepthTexture, FullScreenQuad, PerspectiveCamera, Vector2, Vector3, WebGLRenderer, WebGLRenderTarget,
@@ -9,6 +9,7 @@ import { lightingMaterial, pointMaterial } from "./shaders.js";
 
 const POINT_BUDGET = 4e6;
 const LEAST_BUDGET = 250_000; // the largest node
+const STILL_FACTOR = 5; // a still frame may take so much longer than a moving one
 const SLOW_FRAME_MS = 40;
 const SETTLE_MS = 200;
 const WIDEST_GAP = 8; // pixels
@@ -21,7 +22,7 @@ export class Stage extends EventTarget {
   pointSize = 1;
   #picture = new WebGLRenderTarget(1, 1, { depthTexture: new DepthTexture() });
   #lighting = new FullScreenQuad(lightingMaterial(this.#picture));
-  #movingBudget = POINT_BUDGET / 2;
+  #movingBudget = POINT_BUDGET / STILL_FACTOR;
   #isMoving = false;
   #frame = 0;
   #settling = 0;
@@ -29,7 +30,7 @@ export class Stage extends EventTarget {
   constructor(canvas, palette) {
     super();
     const context = canvas.getContext("webgl2", { antialias: false, depth: false });
-    if (!context) throw new Error("The 3D view needs WebGL 2, which this browser lacks or has turned off.");
+    if (!context) throw new Error("The 3D view needs WebGL 2, which is missing or turned off. Metrics and downloads still work.");
     Object.assign(this, { canvas, palette, renderer: new WebGLRenderer({ canvas, context }) });
     this.material = pointMaterial(palette.texture);
     this.camera.up.set(0, 0, 1);
@@ -91,7 +92,7 @@ export class Stage extends EventTarget {
   }
 
   #adaptBudget(milliseconds) {
-    const budget = this.#movingBudget * (milliseconds > SLOW_FRAME_MS ? 0.6 : 1.05);
+    const budget = this.#movingBudget * Math.min(Math.max(SLOW_FRAME_MS / milliseconds, 0.4), 1.1);
     this.#movingBudget = Math.min(Math.max(budget, LEAST_BUDGET), POINT_BUDGET);
   }
 
@@ -100,7 +101,8 @@ export class Stage extends EventTarget {
     if (!cloud || cloud.signal.aborted) return;
     Object.assign(camera, { near: this.distance / 100, far: this.distance * 1e4 }).updateProjectionMatrix();
     camera.updateMatrixWorld();
-    const { chosen, gap } = chooseNodes(cloud.view.roots, camera, size.y, this.#isMoving ? this.#movingBudget : POINT_BUDGET);
+    const budget = Math.min(this.#movingBudget * (this.#isMoving ? 1 : STILL_FACTOR), POINT_BUDGET);
+    const { chosen, gap } = chooseNodes(cloud.view.roots, camera, size.y, budget);
     cloud.show(chosen.map(({ node }) => node));
     this.dispatchEvent(new Event("draw"));
 
