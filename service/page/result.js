@@ -6,7 +6,8 @@ import { refreshJobs } from "./job_list.js";
 import { isUnfinished, stateOf } from "./job_row.js";
 import { labelAgain, onSlowClick } from "./new_job.js";
 import { showReport } from "./report.js";
-import { selectedId } from "./selection.js";
+import { addressOf, selectedId } from "./selection.js";
+import { showTiles } from "./tile_list.js";
 
 const POLL_MS = 500;
 const RETRY_MS = 3000;
@@ -22,27 +23,33 @@ function notify(title, text = "", { progress = null, canRelabel = false } = {}) 
   byId("relabel").hidden = !canRelabel;
 }
 
-/** Ends whatever is being shown, and runs `show(signal)` in its place. */
-function replace(show) {
+/** Ends whatever is being shown first. */
+export function showSelected() {
   showing.abort();
   const { signal } = (showing = new AbortController());
-  for (const part of ["viewer", "notice", "report"]) byId(part).hidden = true;
-  show(signal).catch((error) => signal.aborted || notify("This cannot be shown", error.message));
+  const id = selectedId();
+  for (const part of ["heading", "viewer", "notice", "tiles", "report"]) byId(part).hidden = true;
+  byId("welcome").hidden = Boolean(id);
+  document.title = "tilelabel";
+  if (id) showJob(id, signal).catch((error) => signal.aborted || notify("This cannot be shown", error.message));
 }
 
-export function showSelected() {
-  const id = selectedId();
-  byId("welcome").hidden = Boolean(id);
-  byId("heading").hidden = byId("tiles").hidden = true;
-  document.title = "tilelabel";
-  replace(async (signal) => {
-    if (!id) return;
-    const job = await follow(`v1/jobs/${id}`, signal);
-    refreshJobs();
-    if (job.status === "failed") return notify("The job failed", job.error);
-    onSlowClick(byId("relabel"), "Starting…", () => labelAgain(job));
-    await showResult(job, job, signal);
-  });
+async function showJob(id, signal) {
+  const job = await follow(`v1/jobs/${id}`, signal);
+  const hasFailed = job.status === "failed";
+  refreshJobs();
+  byId("notice").hidden = true;
+  if (hasFailed) notify("The job failed", job.error);
+  await Promise.all([job.tiles && showTiles(job, signal), hasFailed || showResult(job, signal)]);
+}
+
+function showHeading(job) {
+  const set = linkOf(job, "set");
+  byId("heading").hidden = false;
+  setText(byId("title"), job.filename);
+  setText(byId("subtitle"), "");
+  Object.assign(byId("to-set"), { hidden: !set, href: addressOf({ id: set?.split("/").pop() }) });
+  document.title = `${job.filename} · tilelabel`;
 }
 
 /** The job, once it has ended. It outlasts a restart of the service. */
@@ -50,10 +57,7 @@ async function follow(href, signal) {
   for (let isFirst = true; ; isFirst = false) {
     try {
       const job = await getJson(href, signal);
-      byId("heading").hidden = false;
-      setText(byId("title"), job.filename);
-      setText(byId("subtitle"), "");
-      document.title = `${job.filename} · tilelabel`;
+      showHeading(job);
       if (isFirst) byId("stage").scrollIntoView({ block: "nearest" });
       if (!isUnfinished(job)) return job;
       notify(stateOf(job), job.warnings.join(". ") || `${job.progress}%`, { progress: job.progress });
@@ -66,12 +70,13 @@ async function follow(href, signal) {
   }
 }
 
-/** `result` has a file name and links. */
-async function showResult(job, result, signal) {
-  const report = await getJson(linkOf(result, "metrics"), signal);
+async function showResult(job, signal) {
+  const report = await getJson(linkOf(job, "metrics"), signal);
   setText(byId("subtitle"), [`${count(report.points)} points`, report.model, moment(job.finished)].join(" · "));
-  showReport(result, report);
-  const view = linkOf(result, "view");
+  showReport(job, report);
+  if (job.tiles) return;
+  const view = linkOf(job, "view");
+  onSlowClick(byId("relabel"), "Starting…", () => labelAgain(job));
   if (!report.points) return notify("The file holds no points");
   if (!view) return notify("This job has no 3D view", "It was made without products=view.", { canRelabel: true });
   notify("Opening the view");

@@ -25,6 +25,7 @@ export class Stage extends EventTarget {
   #movingBudget = POINT_BUDGET / STILL_FACTOR;
   #isMoving = false;
   #frame = 0;
+  #frameMs = 0;
   #settling = 0;
 
   constructor(canvas, palette) {
@@ -40,7 +41,9 @@ export class Stage extends EventTarget {
   }
 
   open(view, signal) {
-    this.cloud = new Cloud(view, this.material, () => this.#redrawSoon(), signal);
+    // A slow device would otherwise spend its time on pictures of half-read nodes.
+    const onRead = () => this.#redrawAfter(Math.min(SETTLE_MS / 2 + this.#frameMs, 5 * SETTLE_MS));
+    this.cloud = new Cloud(view, this.material, onRead, signal);
     this.resize();
   }
 
@@ -69,7 +72,11 @@ export class Stage extends EventTarget {
     this.#frame ||= requestAnimationFrame((start) => {
       this.#frame = 0;
       this.#draw();
-      if (this.#isMoving) requestAnimationFrame((end) => this.#adaptBudget(end - start));
+      const wasMoving = this.#isMoving;
+      requestAnimationFrame((end) => {
+        this.#frameMs = end - start;
+        if (wasMoving) this.#adaptBudget(this.#frameMs);
+      });
     });
   }
 
@@ -78,17 +85,17 @@ export class Stage extends EventTarget {
     this.#isMoving = true;
     clearTimeout(this.#settling);
     this.#settling = 0;
-    this.#redrawSoon();
+    this.#redrawAfter(SETTLE_MS);
     this.redraw();
   }
 
-  #redrawSoon() {
+  #redrawAfter(milliseconds) {
     this.#settling ||= setTimeout(() => {
       this.#settling = 0;
       if (this.#isMoving) this.dispatchEvent(new Event("settle"));
       this.#isMoving = false;
       this.redraw();
-    }, SETTLE_MS);
+    }, milliseconds);
   }
 
   #adaptBudget(milliseconds) {
