@@ -59,6 +59,7 @@ def test_a_tile_is_uploaded_drawn_scored_and_downloaded(page, service, village, 
     assert "default-src 'none'" in visit(page, service).headers["content-security-policy"]
     page.get_by_text("Options for new jobs").click()
     page.get_by_label("Score against").check()
+    page.get_by_label("Terrain model").check()
     page.get_by_label("Choose tiles").set_input_files(village)
     picture = pixels(page)
     assert min(painted(picture, colour).sum() for colour in (GROUND, TREE, BUILDING)) > 1000
@@ -74,6 +75,7 @@ def test_a_tile_is_uploaded_drawn_scored_and_downloaded(page, service, village, 
 
     result = downloaded(page, "Labelled points")
     assert (result.suggested_filename, result.path().read_bytes()) == ("village.labelled.laz", labelled_village)
+    assert downloaded(page, "Terrain model").suggested_filename == "village.labelled.dtm.tif"
     scores = json.loads(downloaded(page, "Metrics").path().read_bytes())["evaluation"]["classes"]
     place, building = next(entry for entry in enumerate(scores) if entry[1]["name"] == "building")
     cells = {
@@ -182,6 +184,18 @@ def test_a_job_without_a_view_is_labelled_again_and_without_webgl_the_report_sta
     expect(page.locator("#notice")).to_contain_text("needs WebGL")
     expect(page.get_by_role("table", name="Scores")).to_be_visible()
     assert service.http.get("/v1/jobs").json()["jobs"][0]["options"]["products"] == "view"
+
+
+def test_a_set_is_a_list_of_tiles_to_pick_from(page, service, village):
+    files = [("file", ("good.laz", village.read_bytes())), ("file", ("bad.laz", b"no points"))]
+    visit(page, service, service.http.post("/v1/sets", files=files, data={"products": "view"}).headers["location"])
+    tiles = page.get_by_role("list", name="Tiles")
+    expect(tiles.get_by_role("link", name="bad.laz")).to_contain_text("bad.laz is not")
+    expect(page.locator("#notice")).to_contain_text("Not every tile")
+    tiles.get_by_role("link", name="good.laz").click()
+    assert painted(pixels(page), BUILDING).sum() > 1000
+    page.get_by_role("link", name="All tiles").click()
+    expect(tiles.get_by_role("link")).to_have_count(2)
 
 
 def test_jobs_are_paged_and_cancelled(page, tmp_path):

@@ -4,9 +4,24 @@ const rgb = (hex) => [1, 3, 5].map((start) => parseInt(hex.slice(start, start + 
 export const mix = (from, to, share) => from.map((value, index) => Math.round(value + (to[index] - value) * share));
 
 const CLASSES = {
-  0: "#5d6874", 1: "#a995dc", 2: "#d9c7a0", 3: "#c4dc7e", 4: "#8cc561", 5: "#459c5a", 6: "#f0785c", 7: "#ff4fa3",
-  9: "#4d9be6", 10: "#9c6f4e", 11: "#9aa3ad", 12: "#7d8f8c", 13: "#ffa94d", 14: "#ffd83d", 15: "#35d6dc",
-  16: "#fff3a8", 17: "#e59ad0", 18: "#c45cff",
+  0: "#5d6874",
+  1: "#a995dc",
+  2: "#d9c7a0",
+  3: "#c4dc7e",
+  4: "#8cc561",
+  5: "#459c5a",
+  6: "#f0785c",
+  7: "#ff4fa3",
+  9: "#4d9be6",
+  10: "#9c6f4e",
+  11: "#9aa3ad",
+  12: "#7d8f8c",
+  13: "#ffa94d",
+  14: "#ffd83d",
+  15: "#35d6dc",
+  16: "#fff3a8",
+  17: "#e59ad0",
+  18: "#c45cff",
 };
 const SPARE = ["#5b8def", "#f2a541", "#3fc1a0", "#e86a92", "#b5c94a", "#b784e0", "#58c4e8", "#d98b5f"];
 const DOUBT = ["#6a23b8", "#a02ca8", "#d43f80", "#f2684f", "#faa03c", "#f7d070", "#d3d9d8"].map(rgb); // so that it stands out

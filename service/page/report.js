@@ -35,7 +35,7 @@ function classTable(title, classes, columns, explanation) {
     header("row", ...named(entry)),
     ...Object.values(columns).map((valueOf) => cell(valueOf(entry))),
   ]);
-  return part(title, table(title, "numbers", heads, rows), explanation && note(explanation));
+  return part(title, table(title, "numbers", heads, rows), note(explanation));
 }
 
 function figures({ points, classes, evaluation }) {
@@ -48,20 +48,23 @@ function figures({ points, classes, evaluation }) {
 }
 
 function downloads({ filename, links }) {
-  const buttons = links.filter(({ rel }) => rel in DOWNLOADS).map(({ rel, href }) => {
-    const name = rel === "metrics" ? `${filename.replace(/\.[^.]*$/, "")}.metrics.json` : ""; // the service names the rest
-    const onclick = () => download(href, name).catch(showError);
-    return element("button", { className: rel === "result" ? "primary" : "", onclick }, DOWNLOADS[rel]);
-  });
+  const buttons = links
+    .filter(({ rel }) => rel in DOWNLOADS)
+    .map(({ rel, href }) => {
+      const name = rel === "metrics" ? `${filename.replace(/\.[^.]*$/, "")}.metrics.json` : ""; // the service names the rest
+      const onclick = () => download(href, name).catch(showError);
+      return element("button", { className: rel === "result" ? "primary" : "", onclick }, DOWNLOADS[rel]);
+    });
   return part("Download", element("div", { className: "downloads" }, ...buttons));
 }
 
 function counts({ points, classes }) {
-  return classTable("Classes", classes, {
+  const columns = {
     Points: (entry) => count(entry.points),
     Share: (entry) => `${percent(entry.points / points)}%`,
-    Confidence: ({ mean_confidence: mean }) => (mean === null ? "–" : `${Math.round(100 * mean)}%`),
-  });
+    "Conf.": ({ mean_confidence: mean }) => (mean === null ? "–" : `${Math.round(100 * mean)}%`),
+  };
+  return classTable("Classes", classes, columns, "Conf. is the model’s mean confidence.");
 }
 
 function scores({ points, classes }) {
@@ -94,7 +97,11 @@ function confusion({ classes, confusion_matrix: { counts } }) {
     return truth.reference_points ? [[label("row", truth), ...cells]] : [];
   });
   const matrix = table("Confusion matrix", "matrix", [cell(""), ...classes.map((entry) => label("col", entry))], rows);
-  return part("Confusion matrix", matrix, note("Each row is a reference class, split by label, in percent. A dot is under 0.5."));
+  return part(
+    "Confusion matrix",
+    matrix,
+    note("Each row is a reference class, split by label, in percent. A dot is under 0.5."),
+  );
 }
 
 function warningList(warnings) {

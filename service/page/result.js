@@ -36,11 +36,10 @@ export function showSelected() {
 
 async function showJob(id, signal) {
   const job = await follow(`v1/jobs/${id}`, signal);
-  const hasFailed = job.status === "failed";
   refreshJobs();
   byId("notice").hidden = true;
-  if (hasFailed) notify("The job failed", job.error);
-  await Promise.all([job.tiles && showTiles(job, signal), hasFailed || showResult(job, signal)]);
+  if (job.error) notify(job.tiles ? "Not every tile was labelled" : "The job failed", job.error);
+  await Promise.all([job.tiles && showTiles(job, signal), linkOf(job, "metrics") && showResult(job, signal)]);
 }
 
 function showHeading(job) {

@@ -14,7 +14,7 @@ export async function showTiles(set, signal) {
   const list = byId("tiles");
   list.replaceChildren();
   list.hidden = false;
-  for (let href = linkOf(set, "tiles"); href; ) {
+  for (let href = linkOf(set, "tiles"); href;) {
     const page = await getJson(href, signal);
     list.append(...page.jobs.map(entry));
     href = linkOf(page, "next");

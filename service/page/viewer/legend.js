@@ -12,7 +12,9 @@ function confidenceKey() {
 }
 
 function errorKey() {
-  const entries = VERDICTS.map((name, verdict) => element("p", {}, swatch(MODES.error.colourOf(verdict)), capitalised(name)));
+  const entries = VERDICTS.map((name, verdict) =>
+    element("p", {}, swatch(MODES.error.colourOf(verdict)), capitalised(name)),
+  );
   return entries.reverse();
 }
 

@@ -50,8 +50,12 @@ export class Navigation {
     const up = direction.clone().cross(right);
     const slope = 0.97 * Math.tan((camera.fov * Math.PI) / 360);
     const distances = [0, 1, 2, 3, 4, 5, 6, 7].map((bits) => {
-      const corner = new Vector3((bits & 1 ? max : min).x, (bits & 2 ? max : min).y, (bits & 4 ? max : min).z).sub(target);
-      return corner.dot(direction) + Math.max(Math.abs(corner.dot(right)) / camera.aspect, Math.abs(corner.dot(up))) / slope;
+      const corner = new Vector3((bits & 1 ? max : min).x, (bits & 2 ? max : min).y, (bits & 4 ? max : min).z).sub(
+        target,
+      );
+      return (
+        corner.dot(direction) + Math.max(Math.abs(corner.dot(right)) / camera.aspect, Math.abs(corner.dot(up))) / slope
+      );
     });
     const distance = Math.max(...distances, 5);
     this.controls.maxDistance = 20 * distance;
@@ -79,6 +83,7 @@ export class Navigation {
   #restOnSurface() {
     const { camera, target } = this.stage;
     const hit = pick(this.stage, centreOf(this.stage));
-    if (hit?.distance > this.controls.minDistance) target.copy(this.#direction.multiplyScalar(-hit.distance).add(camera.position));
+    if (hit?.distance > this.controls.minDistance)
+      target.copy(this.#direction.multiplyScalar(-hit.distance).add(camera.position));
   }
 }

@@ -37,7 +37,12 @@ export function pick(stage, pixel) {
   const { x: dx, y: dy, z: dz } = ray.direction;
   let best = null;
   let leastCost = Infinity;
-  for (const [node, { userData: { xyz, facts } }] of stage.cloud.shown) {
+  for (const [
+    node,
+    {
+      userData: { xyz, facts },
+    },
+  ] of stage.cloud.shown) {
     const farthest = node.box.distanceToPoint(ray.origin) + node.box.min.distanceTo(node.box.max);
     if (!ray.intersectsBox(node.box.clone().expandByScalar(Math.max(slope * farthest, spacing)))) continue;
     const corner = node.corner.clone().sub(ray.origin);

@@ -126,7 +126,8 @@ export class Profile {
         const y = Math.round((top - heights[point]) * perMetre - size / 2);
         if (x < 0 || y < 0 || x + size > width || y + size > height || !palette.shows(facts, point)) continue;
         const colour = colours[facts[FACT_BYTES * point + palette.mode.colourBy]];
-        for (let row = y; row < y + size; row++) for (let column = x; column < x + size; column++) pixels[row * width + column] = colour;
+        for (let row = y; row < y + size; row++)
+          for (let column = x; column < x + size; column++) pixels[row * width + column] = colour;
       }
     }
     return image;
@@ -135,11 +136,18 @@ export class Profile {
   #axes(context, { width, height }, { left, top, scale }) {
     const style = getComputedStyle(this.canvas);
     const [ink, rule] = ["--faint", "--rule"].map((name) => style.getPropertyValue(name));
-    Object.assign(context, { font: `11px ${style.fontFamily}`, textBaseline: "middle", globalCompositeOperation: "destination-over" });
+    Object.assign(context, {
+      font: `11px ${style.fontFamily}`,
+      textBaseline: "middle",
+      globalCompositeOperation: "destination-over",
+    });
     const write = (text, x, y, textAlign) => Object.assign(context, { fillStyle: ink, textAlign }).fillText(text, x, y);
     const rectangle = (...sides) => Object.assign(context, { fillStyle: rule }).fillRect(...sides);
     const ticks = (from, to, step) =>
-      Array.from({ length: Math.floor(to / step) - Math.ceil(from / step) + 1 }, (_, n) => (Math.ceil(from / step) + n) * step + 0);
+      Array.from(
+        { length: Math.floor(to / step) - Math.ceil(from / step) + 1 },
+        (_, n) => (Math.ceil(from / step) + n) * step + 0,
+      );
     for (const distance of ticks(left - 1e-6, left + width / scale, roundStep(130 / scale))) {
       const x = Math.round((distance - left) * scale);
       rectangle(x, 0, 1, height + 4);

@@ -45,10 +45,13 @@ export class Section {
     const { stage } = this;
     stage.resize();
     if (!isOpen) return;
-    const reach = Math.min(0.2 * stage.size.x * stage.metresPerPixel, stage.cloud.view.bulk.getSize(new Vector3()).length() / 3);
-    const right = new Vector3().setFromMatrixColumn(stage.camera.matrixWorld, 0).setZ(0).setLength(Math.max(reach, SHORTEST));
+    const { min, max } = stage.cloud.view.bulk;
+    const reach = Math.max(Math.min(0.2 * stage.size.x * stage.metresPerPixel, min.distanceTo(max) / 3), SHORTEST);
+    const right = new Vector3().setFromMatrixColumn(stage.camera.matrixWorld, 0).setZ(0).setLength(reach);
     const ends = [-1, 1].map((side) => stage.target.clone().addScaledVector(right, side));
-    this.#set(ends.map((end) => pick(stage, toPixel(stage, end))?.place ?? end));
+    const onPoints = ends.map((end) => pick(stage, toPixel(stage, end))?.place ?? end);
+    this.profile.begin(2 * reach);
+    this.#set(new Strip(...onPoints).length > reach ? onPoints : ends);
   }
 
   #arm(isArmed) {
@@ -82,7 +85,8 @@ export class Section {
   #nudge(end, arrow, isWhole) {
     const { stage } = this;
     const moved = onLevel(stage, centreOf(stage).addScaledVector(arrow, KEY_PIXELS), stage.target.z)?.sub(stage.target);
-    if (moved) this.#set(this.#ends.map((place, which) => (isWhole || which === end ? place.clone().add(moved) : place)));
+    if (moved)
+      this.#set(this.#ends.map((place, which) => (isWhole || which === end ? place.clone().add(moved) : place)));
   }
 
   #set(ends) {

@@ -1,7 +1,13 @@
 // Drawing. A frame is drawn only when something has changed, with as many points as the device can take.
 
 import {
-  DepthTexture, FullScreenQuad, PerspectiveCamera, Vector2, Vector3, WebGLRenderer, WebGLRenderTarget,
+  DepthTexture,
+  FullScreenQuad,
+  PerspectiveCamera,
+  Vector2,
+  Vector3,
+  WebGLRenderer,
+  WebGLRenderTarget,
 } from "../vendor/three.js";
 import { Cloud } from "./cloud.js";
 import { chooseNodes, focalLength } from "./detail.js";
@@ -31,7 +37,8 @@ export class Stage extends EventTarget {
   constructor(canvas, palette) {
     super();
     const context = canvas.getContext("webgl2", { antialias: false, depth: false });
-    if (!context) throw new Error("The 3D view needs WebGL 2, which is missing or turned off. Metrics and downloads still work.");
+    if (!context)
+      throw new Error("The 3D view needs WebGL 2, which is missing or turned off. Metrics and downloads still work.");
     Object.assign(this, { canvas, palette, renderer: new WebGLRenderer({ canvas, context }) });
     this.material = pointMaterial(palette.texture);
     this.camera.up.set(0, 0, 1);

@@ -8,7 +8,10 @@ export const FACT_BYTES = 4;
 
 export async function openView(href, signal) {
   async function read(offset, length, stop = signal) {
-    const response = await request(href, { signal: stop, headers: { Range: `bytes=${offset}-${offset + length - 1}` } });
+    const response = await request(href, {
+      signal: stop,
+      headers: { Range: `bytes=${offset}-${offset + length - 1}` },
+    });
     if (response.status !== 206) throw new Error("The view needs Range requests, which a proxy seems to drop.");
     return response.arrayBuffer();
   }

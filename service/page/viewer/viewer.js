@@ -26,7 +26,8 @@ export async function showView(href, ofResult, signal) {
   const view = await openView(href, signal);
   signal.throwIfAborted();
   report = ofResult;
-  for (const mode of modes) mode.parentElement.hidden = !report.evaluation && ["error", "reference"].includes(mode.value);
+  for (const mode of modes)
+    mode.parentElement.hidden = !report.evaluation && ["error", "reference"].includes(mode.value);
   modes[0].checked = true;
   palette.hidden.clear();
   setMode();
@@ -65,7 +66,8 @@ function readPoint(pixel, otherwise = "") {
 stage.addEventListener("draw", () => {
   drawCues(stage.metresPerPixel, navigation.controls.getAzimuthalAngle());
   const error = stage.cloud.error?.message ?? null;
-  if (error !== shownError) setText(byId("readout"), error ? `Some points could not be read. ${capitalised(error)}` : "");
+  if (error !== shownError)
+    setText(byId("readout"), error ? `Some points could not be read. ${capitalised(error)}` : "");
   shownError = error;
 });
 canvas.addEventListener("pointerdown", (down) => {
