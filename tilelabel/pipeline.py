@@ -34,7 +34,7 @@ class Run:
     """Inspects the tiles on construction. Unless `separately`, each takes its context from its neighbours."""
 
     def __init__(self, crew: Crew, tile_count: int, separately: bool = False) -> None:
-        self._crew, self._shares = crew, stage_shares(crew.bench.passes)
+        self._crew, self._shares = crew, stage_shares(crew.bench.passes, bool(crew.bench.options.products))
         self._headers: dict[int, Inspected] = {}
         self._open: dict[int, _Open] = {}
         self._files: set[str] = set()

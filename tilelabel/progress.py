@@ -11,9 +11,9 @@ OnProgress = Callable[[Stage, float], None]
 OnShare = Callable[[float], None]  # the same for one step, from 0 to 1
 
 
-def stage_shares(passes: int) -> dict[Stage, float]:
+def stage_shares(passes: int, has_products: bool) -> dict[Stage, float]:
     """Percentages of the time for a typical LAZ tile."""
-    costs: dict[Stage, int] = {"inspect": 2, "tile": 34, "infer": 56 * passes, "stitch": 8}
+    costs: dict[Stage, int] = {"inspect": 2, "tile": 34, "infer": 56 * passes, "stitch": 40 if has_products else 8}
     return {stage: 100 * cost / sum(costs.values()) for stage, cost in costs.items()}
 
 
