@@ -6,7 +6,7 @@ import { addressOf } from "./selection.js";
 
 function entry(tile) {
   const name = element("span", { className: "name" }, tile.filename);
-  const note = tile.error && element("span", { className: "state bad" }, tile.error);
+  const note = element("span", { className: tile.error ? "state bad" : "state faint" }, tile.error ?? "Labelled");
   return element("li", {}, element("a", { className: "row", href: addressOf(tile) }, name, note));
 }
 
