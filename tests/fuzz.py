@@ -74,6 +74,11 @@ def attempt(originals, seed, folder):
             for chunk in cloud.chunks(cloud.attributes):
                 frame.to_metres(chunk.xyz)
             labels, suffix = np.arange(cloud.point_count) % 18 + 1, chance.choice(["las", "laz", "ply"])
+            if seed % 32 == 0:
+                result = folder / f"result.{chance.choice([suffix, 'copc.laz'])}"
+                clouds.write_outputs(source, result, labels, height_above_ground=True, products="chm,stac")
+                assert sum(len(chunk.classes) for chunk in open_cloud(result).chunks()) == len(labels)
+                return "written"
             result = clouds.rewrite(source, folder / f"result.{suffix}", labels, chance.choice([None, labels]))
         except TilelabelError as error:
             if not str(error).isprintable():

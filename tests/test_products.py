@@ -1,6 +1,7 @@
 """Heights and rasters, from classes that the test knows."""
 
 import json
+import resource
 import sys
 
 import laspy
@@ -259,3 +260,16 @@ def test_heights_and_rasters_agree_with_pdal_on_a_real_tile(test_data, tmp_path)
     assert errors["dsm"][1] < 0.001
     assert (errors["dtm"] < [0.03, 0.2]).all()
     assert (errors["heights"] < [0.03, 0.2]).all()
+
+
+@pytest.mark.parametrize("room", [1_000, 200_000, 600_000, 1_000_000, 1_500_000])
+def test_a_full_disk_is_named_and_leaves_no_raster_with_holes(tmp_path, room):
+    xyz = np.random.default_rng(0).uniform(0, [700, 500, 99], (3000, 3))
+    source, limits = write_las(tmp_path / "in.las", xyz), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(OutputError, match="cannot be written"):
+            write_outputs(source, tmp_path / "out.copc.laz", [2] * 3000, products="dtm")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(tmp_path.iterdir()) == [source]

@@ -26,6 +26,7 @@ _TEXT, _SHORT, _DOUBLE = 2, 3, 12  # TIFF types
 _TYPE_BYTES = {_TEXT: 1, _SHORT: 2, _DOUBLE: 8}
 _ONE_PIXEL = {256: 1, 257: 1, 258: 8, 262: 1, 273: 0, 279: 1}  # width, height, bits, grey, its offset, its bytes
 _PIXEL_SCALE, _TIE_POINT = 33550, 33922
+_UNIT_KEYS, _UNIT_CODES = (2052, 2054, 2060, 3076, 4099), [*range(9001, 9123), 32767]  # the last is the file's own
 
 
 def as_wkt(crs: pyproj.CRS) -> bytes:
@@ -91,6 +92,8 @@ def _as_tiff(cloud: Cloud) -> bytes:
     )
     entries = np.frombuffer(keys, "<u2", len(keys) // 8 * 4).reshape(-1, 4)[1:]
     entries = entries[entries[:, 0] > 0]  # some writers count a blank one, for which GDAL would refuse them all
+    # At a unit that is none, GDAL prints a misleading complaint.
+    entries = entries[~np.isin(entries[:, 0], _UNIT_KEYS) | np.isin(entries[:, 3], _UNIT_CODES)]
     tags = {tag: (_SHORT, struct.pack("<H", value)) for tag, value in _ONE_PIXEL.items()} | {
         _PIXEL_SCALE: (_DOUBLE, np.full(3, 2, "<f8").tobytes()),
         _TIE_POINT: (_DOUBLE, bytes(48)),

@@ -24,7 +24,8 @@ def tiles_within_reach(counts: Mapping[TileKey, int], grid: Grid) -> list[TileKe
     share = (few + 0.5) / points.sum()
     low, high = np.quantile(keys, [share, 1 - share], 0, weights=points, method="inverted_cdf")
     margin = max((high - low).max() / 4, math.ceil(_STRAY_DISTANCE / grid.resolution / TILE))
-    keys = keys[((keys >= low - margin) & (keys <= high + margin)).all(1)]
+    is_near = ((keys >= low - margin) & (keys <= high + margin)).all(1)
+    keys = keys[is_near] if points[~is_near].sum() <= few else keys
     width, height = ((np.ptp(keys, 0) + 1) * TILE).tolist()
     if width * height > MAX_CELLS:
         raise BadOptionError(

@@ -3,6 +3,8 @@
 import math
 import shutil
 import tempfile
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,15 +18,17 @@ from rasterio.windows import Window
 from api_schemas.options import Product
 from tilelabel.errors import OutputError
 from tilelabel.products.extent import tiles_within_reach
-from tilelabel.products.surface import HALO, INNER, WINDOW
+from tilelabel.products.surface import HALO, INNER, WINDOW, Surface
 from tilelabel.products.terrain import HEIGHT_STEPS, Terrain
 from tilelabel.products.tiles import TILE, TileKey
 from tilelabel.resources import Resources
 
 NODATA = -9999
-TITLES: dict[Product, str] = {"dtm": "terrain height", "dsm": "surface height", "chm": "canopy height"}
+_SURFACES: dict[Product, str] = {"dtm": "ground", "dsm": "top", "chm": "canopy"}
+_TITLES: dict[Product, str] = {"dtm": "terrain height", "dsm": "surface height", "chm": "canopy height"}
 _CLOSED_GAP = 16  # metres without points that still count as surveyed
 _GDAL_CACHE_BYTES = 64 << 20
+_MOST_TILES_IN_4_GB = 10_000
 
 
 def _widened(mask: np.ndarray, reach: int) -> np.ndarray:
@@ -62,42 +66,45 @@ class Rasters:
         }
 
     def write(self, out: BinaryIO, product: Product) -> None:
+        layout = {"blocksize": TILE, "sparse_ok": True, "overview_resampling": "average"}
+        layout["bigtiff"] = "yes" if len(self._top.samples.counts) > _MOST_TILES_IN_4_GB else "no"
+        coding = {"compress": "deflate", "level": 1, "predictor": "yes"}
+        coding["num_threads"] = Resources.from_environment().threads
         try:
             with tempfile.TemporaryDirectory() as folder, rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES):
-                self._write_plain(plain := Path(folder, "plain.tif"), product)
-                rasterio.shutil.copy(
-                    plain,
-                    optimized := Path(folder, "optimized.tif"),
-                    driver="COG",
-                    blocksize=TILE,
-                    compress="deflate",
-                    level=1,
-                    predictor="yes",
-                    overview_resampling="average",
-                    sparse_ok=True,
-                    bigtiff="yes" if len(self._terrain.boxes) > 10_000 else "no",
-                    num_threads=Resources.from_environment().threads,
-                )
+                plain, optimized = Path(folder, "plain.tif"), Path(folder, "optimized.tif")
+                checksums = self._write_plain(plain, product)
+                rasterio.shutil.copy(plain, optimized, "COG", **layout, **coding)
+                with rasterio.open(optimized) as raster:  # rasterio is silent if a write fails while it closes a file
+                    if any(zlib.crc32(raster.read(1, window=window)) != crc for window, crc in checksums):
+                        raise rasterio.errors.RasterioIOError("part of it was lost, as on a full disk")
                 with optimized.open("rb") as source:
                     shutil.copyfileobj(source, out)
         except (rasterio.errors.RasterioError, CPLE_BaseError) as error:
             raise OutputError(f"the {product} cannot be written in TMPDIR: {error.__cause__ or error}") from error
 
-    def _write_plain(self, path: Path, product: Product) -> None:
-        surface = getattr(self._terrain, {"dtm": "ground", "dsm": "top", "chm": "canopy"}[product])
-        crs = self.crs(product)
+    def _write_plain(self, path: Path, product: Product) -> list[tuple[Window, int]]:
+        """Return the checksum of each part."""
+        crs, checksums = self.crs(product), []
         layout = {"width": self._width, "height": self._height, "count": 1, "dtype": "float32", "nodata": NODATA}
         place = {"transform": self._transform, "crs": crs and crs.to_wkt()}
         with rasterio.open(path, "w", "GTiff", tiled=True, sparse_ok=True, bigtiff="yes", **layout, **place) as raster:
-            raster.units, raster.descriptions = [self._unit], [TITLES[product]]
-            for key in sorted(self._top.samples.counts):
-                corner = np.array(key) * TILE
-                low, end = np.maximum(corner, self._low), np.minimum(corner + TILE, self._end)
-                if (low < end).all():
-                    heights = np.rint(surface.window(key)[INNER, INNER] * HEIGHT_STEPS) / HEIGHT_STEPS
-                    heights[~self._mask(key) | np.isnan(heights)] = NODATA
-                    part = heights[tuple(map(slice, low - corner, end - corner))]
-                    raster.write(part.T[::-1], 1, Window(low[0] - self._low[0], self._end[1] - end[1], *part.shape))
+            raster.units, raster.descriptions = [self._unit], [_TITLES[product]]
+            for window, heights in self._parts(getattr(self._terrain, _SURFACES[product])):
+                raster.write(heights, 1, window)
+                checksums.append((window, zlib.crc32(heights.data)))
+        return checksums
+
+    def _parts(self, surface: Surface) -> Iterator[tuple[Window, np.ndarray]]:
+        """Each tile's share of the raster, in rows from the north."""
+        for key in sorted(self._top.samples.counts):
+            corner = np.array(key) * TILE
+            low, end = np.maximum(corner, self._low), np.minimum(corner + TILE, self._end)
+            if (low < end).all():
+                heights = np.rint(surface.window(key)[INNER, INNER] * HEIGHT_STEPS) / HEIGHT_STEPS
+                heights[~self._mask(key) | np.isnan(heights)] = NODATA
+                part = heights[tuple(map(slice, low - corner, end - corner))]
+                yield Window(low[0] - self._low[0], self._end[1] - end[1], *part.shape), part.T[::-1].copy()
 
     def _mask(self, key: TileKey) -> np.ndarray:
         level = self._mask_level

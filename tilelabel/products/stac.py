@@ -78,7 +78,7 @@ def stac_item(
 
 
 def _projection(crs: pyproj.CRS | None) -> dict[str, Any]:
-    code = crs and (crs.to_authority() or crs.to_2d().to_authority())
+    code = crs and (crs.to_authority(min_confidence=90) or crs.to_2d().to_authority())
     return {"proj:code": ":".join(code) if code else None, "proj:wkt2": crs.to_wkt() if crs else None}
 
 
