@@ -10,7 +10,7 @@ import psutil
 
 from tests.browsers import chromium, wait_until_drawn
 
-LEGS = ("ArrowUp", "ArrowRight", "ArrowDown", "ArrowDown", "ArrowLeft", "ArrowLeft", "ArrowUp", "ArrowUp")
+SPIRAL = (("Up", 1), ("Right", 1), ("Down", 2), ("Left", 2), ("Up", 3), ("Right", 3), ("Down", 4), ("Left", 4))
 # Counts what WebGL is asked to draw, and the script's own time, in each frame.
 PROBE = """
 window.probe = { frames: [], points: 0 };
@@ -66,8 +66,9 @@ def main(url):
         print("|---" * 7 + "|")
         step("Open", lambda: page.goto(url))
         step("Zoom in", press("+", 9))
-        for leg in LEGS:
-            step(f"Fly {leg.removeprefix('Arrow').lower()}", press(leg, 25))
+        for way, screens in SPIRAL:
+            for _ in range(screens):
+                step(way, press(f"Arrow{way}", 22))
         step("Fit", press("Home", 1))
         step("Section", cut)
         print(f"\nFirst points after {page.evaluate('probe.first') / 1000:.2f} s.", page.inner_text("#section-facts"))

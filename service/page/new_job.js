@@ -44,7 +44,7 @@ function uploadAll(files, options = chosenOptions()) {
 
 async function trySample() {
   const tile = await (await request("sample.laz")).blob();
-  await uploadAll([new File([tile], "simulated-village.laz")], { ...chosenOptions(), evaluate: true });
+  await uploadAll([new File([tile], "simulated-village.laz")], { ...chosenOptions(), evaluate: true, crs: null });
 }
 
 export async function labelAgain(job) {
@@ -76,6 +76,7 @@ function acceptDrops() {
 
 export async function offerNewJobs() {
   acceptDrops();
+  byId("options").onsubmit = (event) => event.preventDefault();
   for (const button of document.querySelectorAll(".sample")) onSlowClick(button, "Simulating a village…", trySample);
   byId("files").onchange = ({ target }) => {
     uploadAll([...target.files]);
