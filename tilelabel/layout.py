@@ -24,6 +24,8 @@ class Layout:
         margin = np.array([-1, -1, 1, 1])
         self._bulks = np.reshape([each.bulk for each in located.values()], (-1, 4)) + margin * _SLACK / 2
         self._areas = (self._bulks[:, 2:] - self._bulks[:, :2]).prod(1)
+        self._by_west = np.argsort(self._bulks[:, 0], kind="stable")
+        self._wests, self._widest = self._bulks[self._by_west, 0], np.diff(self._bulks[:, ::2]).max(initial=0)
         reach = np.reshape([each.reach for each in located.values()], (-1, 4)) + margin * (settings.halo + _SLACK)
         self._blocks = reach // settings.block_size  # the first and last in x and y
         clashes = np.array([len(self._clashes(row)) for row in self._rows.values()], int)
@@ -41,14 +43,14 @@ class Layout:
         boxes = self._blocks[[row]] if blocks is None else np.tile(np.reshape(list(blocks), (-1, 2)), 2)
         around = np.r_[boxes[:, :2].min(0, initial=2**62), boxes[:, 2:].max(0, initial=-(2**62))]
         rows = np.flatnonzero(_adjoin(self._blocks, around) & (self._groups == self._groups[row]))
-        return sorted({tile, *(int(self._tiles[row]) for row in rows if _adjoin(boxes, self._blocks[row]).any())})
+        return sorted({tile, *self._tiles[rows[_adjoin(self._blocks[rows, None], boxes).any(1)]].tolist()})
 
     def _clashes(self, row: int) -> np.ndarray:
         own = self._bulks[row]
-        sides = np.minimum(self._bulks[:, 2:], own[2:]) - np.maximum(self._bulks[:, :2], own[:2])
-        is_over = sides.clip(0).prod(1) > MOST_OVERLAP * np.minimum(self._areas, self._areas[row])
-        rows = np.flatnonzero(is_over & (self._groups == self._groups[row]))
-        return rows[rows != row]
+        rows = self._by_west[slice(*np.searchsorted(self._wests, [own[0] - self._widest, own[2]]))]
+        sides = np.minimum(self._bulks[rows, 2:], own[2:]) - np.maximum(self._bulks[rows, :2], own[:2])
+        is_over = sides.clip(0).prod(1) > MOST_OVERLAP * np.minimum(self._areas[rows], self._areas[row])
+        return rows[is_over & (self._groups[rows] == self._groups[row]) & (rows != row)]
 
     def _set_apart(self, clashes: np.ndarray) -> Iterator[tuple[int, int]]:
         """Of two that overlap, the one that overlaps fewer stays in the group, or else the larger."""
@@ -70,9 +72,10 @@ class Layout:
             yield from self._tiles[rows[np.lexsort((centres[:, 1 - along], band))]].tolist()
 
 
-def _adjoin(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """A block's labels depend on the eight around it."""
-    return np.asarray(((boxes[:, :2] <= box[2:] + 1) & (boxes[:, 2:] >= box[:2] - 1)).all(1))
+def _adjoin(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of boxes of blocks. A block's labels depend on the eight around it."""
+    in_x, in_y = ((first[..., n] <= second[..., n + 2] + 1) & (first[..., n + 2] >= second[..., n] - 1) for n in (0, 1))
+    return np.asarray(in_x & in_y)
 
 
 def regions(sizes: Mapping[BlockKey, int], most_points: float) -> Iterator[list[BlockKey]]:

@@ -12,6 +12,7 @@ from api_schemas.report import Report
 from tilelabel.formats.output import atomic_output
 
 FOLDER = ".tilelabel"
+_VERSION = version("tilelabel")
 
 
 class _Receipt(BaseModel):
@@ -31,7 +32,7 @@ def stamp(path: Path) -> str:
 
 def basis(facts: Iterable[str]) -> str:
     """A digest of all that a result depends on."""
-    return hashlib.sha256(ascii([version("tilelabel"), *facts]).encode()).hexdigest()
+    return hashlib.sha256(ascii([_VERSION, *facts]).encode()).hexdigest()
 
 
 def write_receipt(result: Path, made_from: str, report: Report) -> None:
