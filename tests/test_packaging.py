@@ -1,16 +1,14 @@
 """The product as a user installs it: outside the checkout, and without torch."""
 
-import shutil
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
-import pytest
-
 from tests.servers import environment, serving
 
 ROOT = Path(__file__).parents[1]
+SOURCES = [line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")]
 
 
 def run(*command, cwd):
@@ -19,9 +17,20 @@ def run(*command, cwd):
 
 
 def test_the_wheel_and_a_git_url_each_give_a_whole_service(village, labelled_village, tmp_path, monkeypatch):
-    if not (shutil.which("git") and (ROOT / ".git").exists()):
-        pytest.skip("this is not a git clone")
-    python, url = tmp_path / "env/bin/python", f"git+{ROOT.as_uri()}"
+    python, url = tmp_path / "env/bin/python", f"git+file://localhost{tmp_path}/repository"
+    git = [
+        "git",
+        "--git-dir",
+        tmp_path / "repository",
+        "--work-tree",
+        ROOT,
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=",
+    ]
+    for words in (["init", "--quiet"], ["add", "--", *SOURCES], ["commit", "--quiet", "--message", "The tree"]):
+        run(*git, *words, cwd=ROOT)
     pip = [sys.executable, "-m", "pip", "--quiet"]
     install = [*pip, "--python", python, "install", "--no-compile", "--constraint", ROOT / "constraints.txt"]
     venv.create(tmp_path / "env")
@@ -29,7 +38,7 @@ def test_the_wheel_and_a_git_url_each_give_a_whole_service(village, labelled_vil
     (wheel,) = tmp_path.glob("*.whl")
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setattr("tests.servers.TILELABEL", str(python.with_name("tilelabel")))
-    for source in ([f"{wheel}[cpu]"], ["--force-reinstall", "--no-deps", f"tilelabel @ {url}"]):
+    for source in ([f"{wheel}[cpu]"], ["--force-reinstall", "--no-deps", f"tilelabel[cpu] @ {url}"]):
         run(*install, *source, cwd=tmp_path)
         where = "import importlib.util as find, service; print(find.find_spec('torch'), service.__file__)"
         assert run(python, "-c", where, cwd=tmp_path).startswith(f"None {tmp_path}")
