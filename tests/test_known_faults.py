@@ -210,7 +210,7 @@ def test_copc_is_written_back_as_copc(tmp_path, run):
 def test_an_output_that_cannot_be_written_fails_before_the_model_runs(run, name):
     stages = set()
     with pytest.raises(tilelabel.TilelabelError):
-        run(make_las(np.eye(3)), name, on_progress=lambda stage, percent: stages.add(stage))
+        run(make_las(np.eye(3), point_format=9), name, on_progress=lambda stage, percent: stages.add(stage))
     assert stages == {"inspect"}
 
 
