@@ -4,7 +4,7 @@ import { pause } from "../dom.js";
 import { BufferAttribute, BufferGeometry, Points, Scene, Sphere } from "../vendor/three.js";
 import { FACT_BYTES } from "./view_file.js";
 
-const KEPT_POINTS = 8e6; // 80 MB here, and as much on the GPU
+const KEPT_POINTS = 8e6; // about 100 MB here, and as much on the GPU
 const PARALLEL_READS = 4;
 const RETRY_MS = 3000;
 
