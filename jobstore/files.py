@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-UPLOAD, REFERENCE, RESULT = "upload", "reference", "result"  # a product is stored under its key
+UPLOAD, REFERENCE = "upload", "reference"  # a result or a product is stored under its key
 PIECE_BYTES = 1 << 20
 
 

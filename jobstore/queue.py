@@ -20,7 +20,7 @@ class JobQueue:
         self._sessions, self._settings = sessions, settings
 
     def has_work(self, small_only: bool = False) -> bool:
-        jobs = select(JobRow.number).where(_is_free(JobRow), self._is_small(small_only))
+        jobs = select(JobRow.number).where(_is_free(JobRow), self._is_queued(small_only))
         steps = select(StepRow.number).where(_is_free(StepRow), _is_wanted())
         with self._sessions() as session:
             return any(session.scalar(query.limit(1)) for query in ([jobs] if small_only else [jobs, steps]))
@@ -30,13 +30,13 @@ class JobQueue:
         with self._sessions.begin() as session:
             for job in self._give_up(session, JobRow):
                 _fail_tiles(session, job)
-            return self._claim(session, JobRow, self._is_small(small_only), JobRow.rank, stage="inspect")
+            return self._claim(session, JobRow, self._is_queued(small_only), JobRow.rank, stage="inspect")
 
     def claim_step(self, job_id: str | None = None) -> StepRow | None:
-        """The same for the oldest step of this job, or of any."""
+        """The same for a step of this job, or of any."""
         with self._sessions.begin() as session:
             self._give_up(session, StepRow)
-            step = self._claim(session, StepRow, StepRow.job_id == job_id if job_id else _is_wanted(), StepRow.number)
+            step = self._claim(session, StepRow, StepRow.job_id == job_id if job_id else _is_wanted(), StepRow.job_id)
         if step:  # a death from now on is the step's, so a long job outlives any number of workers
             with self._sessions.begin() as session:
                 session.execute(update(JobRow).where(JobRow.id == step.job_id).values(forgiven=JobRow.attempts))
@@ -100,8 +100,8 @@ class JobQueue:
     def _lease_end(self) -> ColumnElement[float]:
         return Now() + self._settings.lease_seconds
 
-    def _is_small(self, small_only: bool) -> ColumnElement[bool]:
-        return JobRow.work < self._settings.small_job_points if small_only else true()
+    def _is_queued(self, small_only: bool) -> ColumnElement[bool]:
+        return and_(JobRow.set_id.is_(None), JobRow.work < self._settings.small_job_points if small_only else true())
 
     def _is_hopeless(self, table: type[Leased]) -> ColumnElement[bool]:
         is_silent = and_(table.finished.is_(None), table.status == "running", table.held_until < Now())

@@ -11,9 +11,9 @@ from api_schemas.job import Delivery, Status
 from api_schemas.options import OutputFormat
 from api_schemas.report import Stage
 
-NEVER = 1e18  # as a time
 NO_KEY = ""  # the owner of whatever is made while the service asks for no keys
-_UNFINISHED = text("finished IS NULL")
+_UNFINISHED, _QUEUED = text("finished IS NULL"), text("finished IS NULL AND set_id IS NULL")
+_IN_A_SET = text("set_id IS NOT NULL")
 
 
 class Now(FunctionElement[float]):
@@ -59,7 +59,8 @@ class JobRow(Leased):
     __tablename__ = "jobs"
     __table_args__ = (
         UniqueConstraint("owner", "idempotency_key", name="uq_jobs_idempotency"),
-        Index("ix_jobs_queue", "rank", "number", sqlite_where=_UNFINISHED, postgresql_where=_UNFINISHED),
+        Index("ix_jobs_queue", "rank", "number", sqlite_where=_QUEUED, postgresql_where=_QUEUED),
+        Index("ix_jobs_set", "set_id", "number", sqlite_where=_IN_A_SET, postgresql_where=_IN_A_SET),
         Index("ix_jobs_status", "status", "owner"),
         Index("ix_jobs_owner", "owner", "number"),
     )
@@ -81,7 +82,7 @@ class JobRow(Leased):
 
     tiles: Mapped[int | None]  # how many, if it is a set, which has no input or result of its own
     separately: Mapped[bool] = mapped_column(default=False)
-    set_id: Mapped[str | None] = mapped_column(index=True)  # if it is a tile of one, and so is never claimed itself
+    set_id: Mapped[str | None]  # if it is a tile of one, and so is never claimed itself
 
     output_format: Mapped[OutputFormat | None] = mapped_column(String)
     report: Mapped[dict[str, Any] | None]
@@ -105,7 +106,8 @@ class StepRow(Leased):
 
     __tablename__ = "steps"
     __table_args__ = (
-        Index("ix_steps_queue", "number", sqlite_where=_UNFINISHED, postgresql_where=_UNFINISHED),
+        Index("ix_steps_queue", "job_id", "number", sqlite_where=_UNFINISHED, postgresql_where=_UNFINISHED),
+        Index("ix_steps_status", "status"),
         Index("ix_steps_job", "job_id", "batch"),
     )
 

@@ -26,12 +26,14 @@ class StepTable:
                 session.add_all(steps)
         return True
 
-    def unfinished(self, job: JobRow, batch: str) -> int | None:
-        """None if the steps are gone."""
-        query = select(func.count(), func.count(StepRow.finished)).filter_by(job_id=job.id, batch=batch)
+    def unfinished(self, job: JobRow, most: int) -> int:
+        some = select(StepRow.number).where(StepRow.job_id == job.id, StepRow.finished.is_(None)).limit(most)
         with self._sessions() as session:
-            count, finished = session.execute(query).one()
-        return count - finished if count else None
+            return session.scalars(select(func.count()).select_from(some.subquery())).one()
+
+    def first_failure(self, job: JobRow) -> StepRow | None:
+        with self._sessions() as session:
+            return session.scalar(select(StepRow).filter_by(job_id=job.id, status="failed").order_by(StepRow.number))
 
     def of_batch(self, job: JobRow, batch: str) -> list[StepRow]:
         query = select(StepRow).filter_by(job_id=job.id, batch=batch).order_by(StepRow.number)

@@ -9,7 +9,7 @@ from sqlalchemy.exc import IntegrityError
 from api_schemas.job import Status
 from jobstore.database import Sessions
 from jobstore.garbage import discard
-from jobstore.rows import NEVER, GarbageRow, JobRow, Now, StepRow, UploadRow
+from jobstore.rows import GarbageRow, JobRow, Now, StepRow, UploadRow
 
 POINTS_PER_SECOND_YIELDED = 100_000  # so a job lets later, smaller ones pass for about ten times its own length
 MAX_YIELD_SECONDS = 3600
@@ -27,8 +27,7 @@ class JobTable:
         yields = MAX_YIELD_SECONDS if job.work is None else min(job.work / POINTS_PER_SECOND_YIELDED, MAX_YIELD_SECONDS)
         job.rank, job.tiles = Now() + float(yields), len(tiles) or None
         for tile in tiles:
-            tile.set_id, tile.owner, tile.options = job.id, job.owner, job.options
-            tile.rank = tile.held_until = NEVER
+            tile.set_id, tile.owner, tile.options, tile.rank = job.id, job.owner, job.options, 0
         take_uploads = delete(UploadRow).where(UploadRow.id.in_(upload_ids)).returning(UploadRow.id)
         with suppress(IntegrityError), self._sessions() as session:
             if len(session.scalars(take_uploads).all()) == len(upload_ids):

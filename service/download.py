@@ -8,9 +8,9 @@ from urllib.parse import quote
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 
-from api_schemas.job_files import renamed_stac
+from api_schemas.job_files import RESULT, renamed_stac
 from api_schemas.options import PRODUCT_TYPES, RESULT_TYPES
-from jobstore.files import RESULT, FileStore
+from jobstore.files import FileStore
 from jobstore.rows import JobRow
 from service.lookup import download_names
 

@@ -6,9 +6,9 @@ from celery import Celery
 from fastapi import APIRouter, BackgroundTasks, Depends, Form, Header, HTTPException, Path, Query, Request, Response
 
 from api_schemas.job import MAX_SET_TILES, Job, JobList, Link
+from api_schemas.job_files import RESULT
 from api_schemas.options import PRODUCT_TYPES, RESULT_TYPES
 from api_schemas.report import Report
-from jobstore.files import RESULT
 from jobstore.logs import log_job
 from jobstore.rows import JobRow
 from jobstore.store import JobStore

@@ -70,6 +70,8 @@ def set_routes(store: JobStore, celery: Celery) -> APIRouter:
 
 def _queue(job: JobRow, form: SetForm, store: JobStore) -> None:
     check_options(job, form, store.settings)
+    if (count := len(form.file) + len(form.upload) + len(form.url)) > (limit := store.settings.max_queued_jobs):
+        raise HTTPException(422, f"the set has {count:,} tiles, and the limit is {limit:,} waiting jobs")
     for url in form.url:
         check_input_url(url, store.settings)
     uploads = [whole_upload(store, job.owner, given) for given in form.upload]

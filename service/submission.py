@@ -92,7 +92,7 @@ def refusing_slips(*repeatable: str) -> Callable[[Request], Awaitable[None]]:
             if times[name] > 1 and name not in repeatable:
                 hint = "; several tiles go to /v1/sets" if name in ("file", "upload", "url") else ""
                 raise HTTPException(422, f"{name}: given more than once, and a job takes one{hint}")
-            if name in _FILE_FIELDS and value and isinstance(value, str):
+            if name in _FILE_FIELDS and (value or name in repeatable) and isinstance(value, str):
                 raise HTTPException(422, f"{name}: must be an uploaded file, not text; in curl, put @ before its name")
 
     return check

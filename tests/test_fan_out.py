@@ -85,3 +85,12 @@ def test_progress_adds_up_the_steps_and_delete_leaves_nothing(county, village, t
         service.http.delete(job)
         following = service.label(village, tmp_path / "out")
         wait_for(lambda: [path.name for path in service.data_dir.glob("jobs/*")] == [following.split("/")[-1]])
+
+
+def test_one_step_that_kills_its_workers_ends_the_job(county, tmp_path):
+    with serving(tmp_path, region_points=200_000, lease_seconds=2, max_attempts=1) as service:
+        job = service.submit(county, votes=32)
+        wait_for(lambda: "stage='infer'" in (tmp_path / "serve.log").read_text())
+        service.process.children()[0].children()[0].kill()
+        assert "worker died" in service.wait(job)["error"]
+    assert (tmp_path / "serve.log").read_text().count("stage='infer'") < 15  # of 25 or more

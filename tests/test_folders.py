@@ -1,8 +1,10 @@
 import json
+import os
 import shutil
 
 import laspy
 import numpy as np
+import pyproj
 import pytest
 
 import tilelabel
@@ -76,6 +78,60 @@ def test_a_tile_whose_header_puts_it_elsewhere_still_gets_its_neighbours(county,
         stream.write((np.frombuffer(county.read_bytes()[179:227]) + 20_000).tobytes())
     tilelabel.label_folder(tmp_path / "in", tmp_path / "out", confidence=True)
     assert_same(tmp_path / "out", {"1_1.laz": masks["1_1.laz"]}, whole)
+
+
+@pytest.mark.parametrize("buffer", [0, 5])
+def test_narrow_tiles_and_other_names_for_the_crs_stay_neighbours(village, tmp_path, buffer):
+    las, names = laspy.read(village), ["RGF93 v1 / Lambert-93", "RGF93 / Lambert-93", "RGF_1993_Lambert_93"]
+    (tmp_path / "in").mkdir()
+    along = las.x - las.x.min()
+    for (west, east), name in zip([(0, 1.5), (1.5, 66), (66, 99)], names, strict=True):
+        part = las[(along >= west - 2 * buffer * (west > 2)) & (along < east + buffer * (east > 2))]
+        wkt = pyproj.CRS(2154).to_wkt("WKT1_ESRI" if "_" in name else "WKT1_GDAL").replace(names[0], name)
+        part.vlrs = [laspy.vlrs.known.WktCoordinateSystemVlr(wkt)]
+        part.write(tmp_path / f"in/{west}.laz")
+    summary = tilelabel.label_folder(tmp_path / "in", tmp_path / "out")
+    assert not any("alone" in note for tile in summary.tiles for note in tile.report.warnings)
+    if not buffer:
+        tilelabel.label(village, tmp_path / "whole.laz")
+        assert np.array_equal(classes_of(tmp_path / "out/0.laz"), classes_of(tmp_path / "whole.laz")[along < 1.5])
+
+
+def test_a_stray_point_opens_no_more_tiles_than_the_sweep_needs(tmp_path, one_at_a_time):
+    (tmp_path / "in").mkdir()
+    for number in range(8):
+        corners = np.array([[0, 0, 0], [999, 999, 0]] * 600) + np.array([1000 * number, 0, 0])
+        write_las(tmp_path / f"in/{number}.las", np.vstack([corners, [[-9000, 0, 0]][: number // 7] or corners[:1]]))
+    stages = []
+    tilelabel.label_folder(
+        tmp_path / "in", tmp_path / "out", on_progress=lambda stage, percent: stages.append((stage, percent))
+    )
+    dealt_first = {
+        percent for stage, percent in stages[: [stage for stage, _ in stages].index("infer")] if stage == "tile"
+    }
+    assert len(dealt_first) == 3  # before, between and after two tiles
+
+
+def test_tiles_that_lacked_a_neighbour_are_labelled_again_when_it_is_back(county, whole, tmp_path):
+    masks, tile = cut_up(county, tmp_path / "in", 2), tmp_path / "in/1_1.laz"
+
+    def lose(stage, percent):
+        if stage == "tile" and tile.exists():
+            tile.rename(tmp_path / "away")
+
+    assert len(tilelabel.label_folder(tile.parent, tmp_path / "out", confidence=True, on_progress=lose).failed) == 1
+    (tmp_path / "away").rename(tile)
+    tilelabel.label_folder(tile.parent, tmp_path / "out", confidence=True)
+    assert_same(tmp_path / "out", masks, whole)
+
+
+def test_odd_names_are_labelled_and_shown_as_text(tmp_path):
+    (source := tmp_path / "in").mkdir()
+    for number, name in enumerate([os.fsdecode(b"caf\xe9.las"), "\x1b[2J\n.las", "n" * 245 + ".las"]):
+        write_las(source / name, np.eye(3) + 5000 * number)
+    for status in ("labelled", "up to date"):
+        summary = tilelabel.label_folder(source, tmp_path / "out", products="view")
+        assert statuses(summary) == dict.fromkeys(["caf?.las", "?[2J?.las", "n" * 245 + ".las"], status)
 
 
 def test_a_run_that_was_cut_short_resumes_with_the_same_labels(county, whole, tmp_path, one_at_a_time):
@@ -164,6 +220,9 @@ def test_references_go_by_name_and_none_may_lack_a_result(village, tmp_path):
     summary = tilelabel.label_folder(tmp_path / "in", tmp_path / "out", reference=tmp_path / "truth")
     assert [tile.name for tile in summary.tiles if tile.report.evaluation] == ["0_1.laz"]
     assert summary.total.evaluation == tilelabel.evaluate(tmp_path / "out", tmp_path / "truth")
+    assert "nothing was scored" in summary.tiles[0].report.warnings[-1]
+    with pytest.raises(BadFileError, match="nothing could be scored"):
+        tilelabel.label_folder(tmp_path / "in", tmp_path / "out", reference=village.parent)
     (tmp_path / "out/1_1.laz").unlink()
     with pytest.raises(BadFileError, match=r"no file for the reference 1_1\.laz"):
         tilelabel.evaluate(tmp_path / "out", tmp_path / "in")

@@ -1,4 +1,5 @@
 import io
+import shutil
 from contextlib import ExitStack
 
 import laspy
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.clouds import cut_up
-from tests.servers import detail, run_cli, serving, wait_for
+from tests.servers import detail, run_cli, running, serving, wait_for
 from tests.test_folders import assert_same
 from tests.test_outbound import web_server
 
@@ -82,3 +83,13 @@ def test_a_set_pools_its_metrics_and_is_deleted_as_a_whole(service, village, tmp
 def test_a_set_without_tiles_or_with_a_url_that_is_not_allowed_is_refused(service):
     assert "1 to 10,000 tiles" in detail(post_set(service, votes="2"), 422)
     assert post_set(service, url="http://127.0.0.1:1/a.laz").status_code == 422
+
+
+def test_a_tile_whose_input_is_lost_fails_alone(village, tmp_path):
+    with serving(tmp_path, "--no-worker") as service:
+        job = post_set(service, [village, village]).headers["location"]
+        shutil.rmtree(service.data_dir / "jobs" / service.http.get(f"{job}/tiles").json()["jobs"][0]["id"])
+        with running(tmp_path / "worker.log", "worker", data_dir=service.data_dir, lease_seconds=2, max_attempts=2):
+            assert (
+                service.wait(job)["error"] == "1 of 2 tiles failed. The first: its input is missing from the file store"
+            )

@@ -93,6 +93,8 @@ def _write_ply(path: Path, columns: dict[str, np.ndarray]) -> None:
 def _write_las(path: Path, given: "laspy.LasData | laspy.ScaleAwarePointRecord") -> None:
     """The standard fields, and the CRS."""
     points = given.points if isinstance(given, laspy.LasData) else given
+    if points.array.ndim != 1:
+        raise BadFileError("the points must be a run of laspy's points, and not one of them")
     header = laspy.LasHeader(version="1.4", point_format=points.point_format.id)
     header.scales, header.offsets, standard = points.scales, points.offsets, header.point_format.dtype()
     if isinstance(given, laspy.LasData):

@@ -9,6 +9,7 @@ from api_schemas.summary import Summary, TileOutcome
 from tilelabel.bundle import BACKBONE_FILE, CARD_FILE, HEAD_FILE, Bundle, find_ensemble
 from tilelabel.errors import BadFileError, TilelabelError
 from tilelabel.formats import open_cloud, shown
+from tilelabel.formats.output import output_paths
 from tilelabel.local import local_crew
 from tilelabel.pipeline import Run
 from tilelabel.pooling import summarize
@@ -31,6 +32,8 @@ def label_tiles(
     resources, tiles = Resources.from_environment(), tiles_in(source)
     bundles = find_ensemble(options.model, resources.models_dir)
     references = partners(tiles, reference) if reference else [None] * len(tiles)
+    if reference and not any(references):
+        raise BadFileError(f"no file in {shown(reference)} has the name of a tile, so nothing could be scored")
     inputs = [*tiles, *(tiles_in(reference) if reference else ())]
     results, stamps = destinations(tiles, destination, options.output_format, options, inputs), list(map(stamp, tiles))
 
@@ -47,14 +50,17 @@ def label_tiles(
         for number in run.layout.order:
             around, truth = [stamps[other] for other in run.layout.neighbours(number)], references[number]
             made_from[number] = basis([*settings, stamps[number], *around, stamp(truth) if truth else ""])
-            if report := standing_report(results[number], made_from[number]):
+            if report := standing_report(output_paths(results[number], options), made_from[number]):
                 standing.add(number)
                 yield TileOutcome(name=shown(tiles[number].name), status="up to date", report=report)
         for number, outcome in run.label(skipped=standing):
             if isinstance(outcome, TilelabelError):
                 yield TileOutcome(name=shown(tiles[number].name), status="failed", error=str(outcome))
             else:
-                write_receipt(results[number], made_from[number], outcome.report)
+                if reference and not references[number]:
+                    outcome.report.warnings.append(f"nothing was scored: {shown(reference)} has no file of its name")
+                if run.errors.keys().isdisjoint(run.layout.neighbours(number)):  # or else it lacked context
+                    write_receipt(output_paths(results[number], options), made_from[number], outcome.report)
                 yield TileOutcome(name=shown(tiles[number].name), status="labelled", report=outcome.report)
 
     with local_crew(open_tile, bundles, options, on_progress, resources) as crew:

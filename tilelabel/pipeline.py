@@ -38,11 +38,11 @@ class Run:
         self._headers: dict[int, Inspected] = {}
         self._open: dict[int, _Open] = {}
         self._files: set[str] = set()
-        self._errors: dict[int, TilelabelError] = {}
+        self.errors: dict[int, TilelabelError] = {}
         locate_by, share = None if separately or tile_count == 1 else "header", self._shares["inspect"] / tile_count
         self.layout = self._inspect([Inspect(tile=n, locate_by=locate_by, share=share) for n in range(tile_count)])
         # Some writers leave the bounds of the file that they cut up, and a stray point stretches them.
-        if doubtful := [n for n in self.layout.overlapping if getattr(self._headers[n].footprint, "is_stated", False)]:
+        if doubtful := [n for n in self.layout.covering if getattr(self._headers[n].footprint, "is_stated", False)]:
             self.layout = self._inspect([Inspect(tile=n, locate_by="points") for n in doubtful])
         for tile, other in self.layout.set_apart.items():
             note = f"it overlaps {self._headers[other].name} too much to be a neighbour, so it was labelled alone"
@@ -50,7 +50,7 @@ class Run:
 
     def label(self, skipped: Collection[int] = ()) -> Iterator[tuple[int, Stitched | TilelabelError]]:
         """Each tile's outcome, as it is written. `skipped` tiles serve only as context."""
-        yield from list(self._errors.items())
+        yield from list(self.errors.items())
         order = [tile for tile in self.layout.order if tile not in skipped]
         self._unwritten, self._total = set(order), sum(self._headers[tile].points for tile in order)
         for wave in self._waves(order):
@@ -58,7 +58,7 @@ class Run:
             opened = [tile for tile in wave if tile in self._open]
             self._deal(near for tile in opened for near in self.layout.neighbours(tile, self._open[tile].unvoted))
             self._vote(opened)
-            outcomes = self._stitch([tile for tile in wave if tile not in self._errors]) | self._errors
+            outcomes = self._stitch([tile for tile in wave if tile not in self.errors]) | self.errors
             yield from ((tile, outcomes[tile]) for tile in wave)
             self._close(wave)
 
@@ -71,7 +71,7 @@ class Run:
     def _inspect(self, orders: list[Inspect]) -> Layout:
         for order, answer in zip(orders, self._crew.run(orders), strict=True):
             if isinstance(answer, TilelabelError):
-                self._errors[order.tile] = answer
+                self.errors[order.tile] = answer
                 self._headers.pop(order.tile, None)
             else:
                 self._headers[order.tile] = answer
@@ -91,12 +91,12 @@ class Run:
 
     def _deal(self, tiles: Iterable[int]) -> None:
         orders = [
-            each for tile in sorted(set(tiles) - self._open.keys() - self._errors.keys()) for each in self._runs(tile)
+            each for tile in sorted(set(tiles) - self._open.keys() - self.errors.keys()) for each in self._runs(tile)
         ]
         dealt: dict[int, list[Dealt]] = defaultdict(list)
         for order, answer in zip(orders, self._crew.run(orders), strict=True):
             if isinstance(answer, TilelabelError):
-                self._errors.setdefault(order.tile, answer)
+                self.errors.setdefault(order.tile, answer)
             else:
                 dealt[order.tile].append(answer)
                 self._files.add(answer.file)
@@ -104,8 +104,8 @@ class Run:
             header, sizes = self._headers[tile], sum((Counter(dict(part.sizes)) for part in parts), Counter[BlockKey]())
             if header.points and (blank := set(parts[0].blank).intersection(*(part.blank for part in parts))):
                 cause = f"the {min(blank)} of {header.name} is zero at every point, and the model reads it"
-                self._errors.setdefault(tile, BadFileError(cause))
-            if tile not in self._errors:
+                self.errors.setdefault(tile, BadFileError(cause))
+            if tile not in self.errors:
                 self._open[tile] = _Open(parts, sizes, set(sizes) if tile in self._unwritten else set())
 
     def _runs(self, tile: int) -> Iterator[Deal]:
@@ -129,7 +129,7 @@ class Run:
             for key, tiles in order.blocks:
                 loads.update({tile: self._open[tile].sizes[key] for tile in tiles})
             if isinstance(answer, TilelabelError):
-                self._errors |= {tile: answer for tile in loads if tile in wave}
+                self.errors |= {tile: answer for tile in loads if tile in wave}
                 continue
             self._files.add(order.name)
             for tile, returns in sorted(answer.returns.items()):

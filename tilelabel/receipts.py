@@ -1,6 +1,7 @@
 """Notes beside a folder's results, by which a later run knows that they are still what it would write."""
 
 import hashlib
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.metadata import version
@@ -35,24 +36,23 @@ def basis(facts: Iterable[str]) -> str:
     return hashlib.sha256(ascii([_VERSION, *facts]).encode()).hexdigest()
 
 
-def write_receipt(result: Path, made_from: str, report: Report) -> None:
-    _path(result).parent.mkdir(exist_ok=True)
-    with atomic_output(_path(result)) as out:
-        out.write(_Receipt(basis=made_from, outputs=_stamps(result, report), report=report).model_dump_json().encode())
+def write_receipt(outputs: list[Path], made_from: str, report: Report) -> None:
+    """`outputs` are a result and its products."""
+    _path(outputs[0]).parent.mkdir(exist_ok=True)
+    with atomic_output(_path(outputs[0])) as out:
+        out.write(
+            _Receipt(basis=made_from, outputs=list(map(stamp, outputs)), report=report).model_dump_json().encode()
+        )
 
 
-def standing_report(result: Path, made_from: str) -> Report | None:
-    """None unless the result and its products were made from the same, and have not changed since."""
+def standing_report(outputs: list[Path], made_from: str) -> Report | None:
+    """None unless they were made from the same, and have not changed since."""
     with suppress(OSError, ValidationError):
-        receipt = _Receipt.model_validate_json(_path(result).read_bytes())
-        if (receipt.basis, receipt.outputs) == (made_from, _stamps(result, receipt.report)):
+        receipt = _Receipt.model_validate_json(_path(outputs[0]).read_bytes())
+        if (receipt.basis, receipt.outputs) == (made_from, list(map(stamp, outputs))):
             return receipt.report
     return None
 
 
 def _path(result: Path) -> Path:
-    return result.parent / FOLDER / f"{result.name}.json"
-
-
-def _stamps(result: Path, report: Report) -> list[str]:
-    return [stamp(path) for path in (result, *map(result.with_name, report.products.values()))]
+    return result.parent / FOLDER / f"{hashlib.sha256(os.fsencode(result.name)).hexdigest()[:32]}.json"

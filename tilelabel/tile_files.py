@@ -3,10 +3,9 @@
 from collections import defaultdict
 from pathlib import Path
 
-from api_schemas.job_files import RESULT, file_names
 from api_schemas.options import SUFFIXES, LabelOptions, OutputFormat
 from tilelabel.errors import BadFileError, BadOptionError, OutputError
-from tilelabel.formats.output import format_of, stem_of
+from tilelabel.formats.output import output_paths, stem_of
 
 MAX_TILES = 100_000
 
@@ -48,8 +47,7 @@ def destinations(
     paths = [folder / (stem_of(tile) + SUFFIXES[output_format] if output_format else tile.name) for tile in tiles]
     sources, writers = {_identity(path) for path in inputs} - {None}, dict[Path, Path]()
     for tile, result in zip(tiles, paths, strict=True):
-        products = file_names(stem_of(result), format_of(result), options.product_keys) | {RESULT: result.name}
-        for path in map(folder.joinpath, products.values()):
+        for path in output_paths(result, options):
             if _identity(path) in sources or (folder.exists() and folder.samefile(tile.parent)):
                 raise OutputError(f"the output folder {folder} holds inputs, and inputs are never overwritten")
             if (other := writers.setdefault(path, tile)) != tile:

@@ -51,9 +51,15 @@ def attempt(store: JobStore, row: JobRow | StepRow, work: Callable[[OnProgress],
             log("starts over, as files of its steps are gone", logging.WARNING)
             patiently(store.steps.forget, row.job_id)
         return is_ours
+    except OperationalError:
+        record = partial(queue.release, row)
     except StorageError as error:
         log("waits for the file store", logging.ERROR, cause=str(error))
         record = partial(queue.release, row, "a worker could not use the file store, and will try again", pause)
+        if error.is_missing and isinstance(row, StepRow):  # the rest of its job waits for it, and holds a worker
+            record = partial(queue.release, row, None, pause, costs_attempt=True)
+            if row.attempts >= store.settings.max_attempts:
+                record = partial(queue.fail, row, "its input is missing from the file store")
     except TilelabelError as error:
         log("failed", cause=str(error), attempt=row.attempts)
         record = partial(queue.fail, row, _for_the_user(error), kind_of(error))

@@ -51,9 +51,11 @@ class SharedCrew:
             steps.append(StepRow(job_id=self._job.id, batch=batch, **facts))
         if not patiently(self._steps.add, self._job, batch, steps):
             raise JobLostError
-        while unfinished := patiently(self._steps.unfinished, self._job, batch):
+        while unfinished := patiently(self._steps.unfinished, self._job, WAVE_REGIONS):
+            if not self._job.tiles and (failed := patiently(self._steps.first_failure, self._job)):
+                raise _error_of(failed)  # each of the other steps might kill as many workers
             self._on_progress(orders[0].stage, 0)
-            while self._calls < min(unfinished, WAVE_REGIONS) - 1:  # whoever comes stays for later batches
+            while self._calls < unfinished - 1:  # whoever comes stays for later batches
                 self._call_help()
                 self._calls += 1
             if not self._work():
@@ -64,6 +66,8 @@ class SharedCrew:
 
 
 def _outcome(order: Order[Any], step: StepRow) -> Any:
-    if step.answer:
-        return order.answer.model_validate_json(step.answer)
+    return order.answer.model_validate_json(step.answer) if step.answer else _error_of(step)
+
+
+def _error_of(step: StepRow) -> TilelabelError:
     return KINDS.get(str(step.error_type), TilelabelError)(step.error)

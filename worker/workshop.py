@@ -4,9 +4,10 @@ import shutil
 from pathlib import Path
 
 from api_schemas.job import JobOptions
+from api_schemas.job_files import RESULT
 from api_schemas.options import SUFFIXES
 from api_schemas.report import Report
-from jobstore.files import REFERENCE, RESULT, UPLOAD, StorageError
+from jobstore.files import REFERENCE, UPLOAD, StorageError
 from jobstore.rows import JobRow, StepRow
 from jobstore.steps import steps_folder
 from jobstore.store import JobStore

@@ -4,7 +4,7 @@ import time
 import uuid
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from os import PathLike, fspath
+from os import fspath
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote
@@ -16,16 +16,15 @@ from api_schemas.job_files import RESULT, renamed_stac
 from api_schemas.options import DEFAULT_MODEL, SUFFIXES
 from api_schemas.report import Report
 from api_schemas.summary import Summary, TileOutcome
-from tilelabel.client.checks import check_folder, check_inputs, output_paths, served_cards
-from tilelabel.client.connection import Connection, PassingError
+from tilelabel import AnyPath
+from tilelabel.client.checks import check_folder, check_inputs, served_cards
+from tilelabel.client.connection import Connection
 from tilelabel.client.progress import OnStep, meters, share
 from tilelabel.client.transfer import abandon, download, upload
 from tilelabel.errors import KINDS, BadOptionError, CrashError, OutputError, ServiceError, checked
 from tilelabel.formats import shown
-from tilelabel.formats.output import atomic_output, format_of
+from tilelabel.formats.output import atomic_output, check_outputs, format_of, product_paths
 from tilelabel.pooling import summarize
-
-AnyPath = str | PathLike[str]
 
 
 class Client:
@@ -62,7 +61,7 @@ class Client:
         if "output_format" in options:
             raise BadOptionError("bad option output_format: the output's name picks the format")
         options |= {"model": fspath(model), "output_format": format_of(Path(destination))}
-        output_paths(Path(destination), checked(JobOptions, options), _paths(source, reference))
+        check_outputs(Path(destination), checked(JobOptions, options), _paths(source, reference))
         job = self.submit(source, reference=reference, on_progress=share(on_progress, 0, 15), **options)
         with self._seeing_through(job):
             if not (job := self._until_ended(job, share(on_progress, 15, 90))).error:
@@ -132,7 +131,9 @@ class Client:
 
     def download(self, job: Job | str, destination: AnyPath, *, on_progress: OnStep | None = None) -> Report:
         """Save a successful job's result, and its products beside it."""
-        report, job = self._service.fetch(Report, "GET", f"{_path(job)}/metrics"), self.status(job)
+        if (job := self.status(job)).tiles:
+            raise BadOptionError(f"job {job.id} is a set: download each job that tiles() lists for it")
+        report = self._service.fetch(Report, "GET", f"{_path(job)}/metrics")
         destination = Path(destination)
         if job.output_format and format_of(destination) != job.output_format:
             raise BadOptionError(
@@ -140,7 +141,11 @@ class Client:
             )
         # Of a job from elsewhere only the input's name is known.
         inputs = self._inputs.get(job.id, [destination.parent / job.filename])
-        paths = output_paths(destination, job.options, inputs)
+        check_outputs(destination, job.options, inputs)
+        paths = {
+            RESULT: destination,
+            **{str(key): path for key, path in product_paths(destination, job.options).items()},
+        }
         names = {key: paths[key].name for key in (RESULT, *report.products)}
         urls = [f"{_path(job)}/products/{key}" for key in names]
         sizes = [int(self._service.request("HEAD", url).headers.get("content-length", 0)) for url in urls]
@@ -199,7 +204,7 @@ class Client:
         """Deletes the job afterwards, unless its files may yet be saved."""
         try:
             yield
-        except (PassingError, OutputError) as error:
+        except (ServiceError, OutputError) as error:
             kind = OutputError if isinstance(error, OutputError) else ServiceError
             raise kind(f"{error}; job {job.id} stays on the service") from error
         except BaseException:

@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from api_schemas.job import MAX_SET_TILES, JobOptions
-from api_schemas.job_files import file_names
 from api_schemas.model_card import ModelCard
 from api_schemas.summary import TileOutcome
 from tilelabel.client.connection import Connection
 from tilelabel.errors import BadFileError, BadOptionError, ModelError
-from tilelabel.formats import open_cloud, shown
+from tilelabel.formats import Cloud, open_cloud, shown
 from tilelabel.formats.declared_units import parse_crs
-from tilelabel.formats.output import check_destination, format_of, stem_of
+from tilelabel.formats.output import format_of
 from tilelabel.formats.units import resolve_frame
 from tilelabel.preflight import check_headers
 from tilelabel.tile_files import destinations, tiles_in
@@ -24,11 +23,12 @@ def served_cards(connection: Connection, options: JobOptions) -> list[ModelCard]
     return [cards[name] for name in names]
 
 
-def check_inputs(cards: list[ModelCard], source: Path, reference: Path | None, options: JobOptions) -> None:
+def check_inputs(cards: list[ModelCard], source: Path, reference: Path | None, options: JobOptions) -> Cloud:
     cloud, truth = open_cloud(source, ply_names=options.ply_names), open_cloud(reference) if reference else None
     resolve_frame(cloud, options.units, options.z_units, parse_crs(options.crs))
     for card in cards:
         check_headers(cloud, truth, card, options)
+    return cloud
 
 
 def check_folder(
@@ -47,17 +47,9 @@ def check_folder(
         )
     for tile in tiles:
         try:
-            check_inputs(cards, tile, None, options)
+            if options.format_for(check_inputs(cards, tile, None, options).format) != format_of(results[tile]):
+                raise BadFileError(f"{shown(tile)} is not what its suffix says, so a set needs output_format for it")
         except (BadFileError, BadOptionError) as error:
             refused.append(TileOutcome(name=shown(tile.name), status="failed", error=str(error)))
             del results[tile]
     return results, refused
-
-
-def output_paths(destination: Path, options: JobOptions, inputs: list[Path]) -> dict[str, Path]:
-    """By key, where the result and the products go. Raises unless each can be written, and none is an input."""
-    names = file_names(stem_of(destination), format_of(destination), options.product_keys)
-    paths = {key: destination.with_name(name) for key, name in names.items()} | {"result": destination}
-    for path in paths.values():
-        check_destination(path, [each for each in inputs if each.exists()])
-    return paths

@@ -23,7 +23,10 @@ def upload(connection: Connection, path: Path, on_bytes: OnBytes) -> str:
         before = os.fstat(stream.fileno())
         name = base64.b64encode(os.fsencode(path.name)).decode()
         headers = _TUS | {"Upload-Length": str(before.st_size), "Upload-Metadata": f"filename {name}"}
-        upload_id = connection.request("POST", "/v1/uploads", headers=headers).headers["location"].rpartition("/")[2]
+        try:
+            upload_id = connection.request("POST", "/v1/uploads", headers=headers).headers["location"].split("/")[-1]
+        except BadFileError as error:
+            raise BadFileError(f"{path}: {error}") from None
         try:
             _send(connection, f"/v1/uploads/{upload_id}", stream, before.st_size, on_bytes)
             after = os.fstat(stream.fileno())

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from unicodedata import category
 
 from tilelabel.errors import BadFileError
 from tilelabel.formats.cloud import MAX_POINTS
@@ -12,8 +13,8 @@ Cloud = LasCloud | PlyCloud
 
 
 def shown(path: Path | str) -> str:
-    """A name on disk need not be UTF-8."""
-    return str(path).encode("utf-8", "replace").decode()
+    """A name on disk need not be UTF-8, and may hold a terminal's control characters."""
+    return "".join(letter if letter.isprintable() or category(letter) == "Zs" else "?" for letter in str(path))
 
 
 def open_cloud(path: Path, name: str | None = None, ply_names: Mapping[str, str] | None = None) -> Cloud:

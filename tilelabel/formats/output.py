@@ -14,7 +14,7 @@ import lazrs
 import numpy as np
 import pyproj
 
-from api_schemas.options import SUFFIXES, OutputFormat
+from api_schemas.options import PRODUCT_SUFFIXES, SUFFIXES, LabelOptions, OutputFormat, Product
 from tilelabel.errors import BadOptionError, OutputError
 from tilelabel.formats import Cloud
 from tilelabel.formats.cloud import Advance, Verdicts
@@ -73,6 +73,21 @@ def choose_writer(
     return (
         LasAsPly(cloud, target) if output_format == "ply" else LasWriter(cloud, target, output_format != "las")
     ).write
+
+
+def product_paths(destination: Path, options: LabelOptions) -> dict[Product, Path]:
+    """Beside `a.laz` or `a.copc.laz` lie `a.dtm.tif` and the like."""
+    return {key: destination.with_name(stem_of(destination) + PRODUCT_SUFFIXES[key]) for key in options.product_keys}
+
+
+def output_paths(destination: Path, options: LabelOptions) -> list[Path]:
+    return [destination, *product_paths(destination, options).values()]
+
+
+def check_outputs(destination: Path, options: LabelOptions, inputs: list[Path]) -> None:
+    """Raise unless the result and every product can be written, and none of them is an input."""
+    for path in output_paths(destination, options):
+        check_destination(path, [each for each in inputs if each.exists()])
 
 
 def check_destination(destination: Path, inputs: list[Path]) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 import pyproj
 
-from api_schemas.options import PRODUCT_SUFFIXES, RASTERS, LabelOptions, Product
+from api_schemas.options import RASTERS, LabelOptions, Product
 from api_schemas.report import Report
 from tilelabel.class_rules import ClassRules
 from tilelabel.errors import require_products_extra
@@ -23,11 +23,10 @@ from tilelabel.formats.las_reader import LasCloud
 from tilelabel.formats.output import (
     Writer,
     atomic_output,
-    check_destination,
     choose_writer,
     format_of,
     naming_write_errors,
-    stem_of,
+    product_paths,
     sync,
 )
 from tilelabel.formats.units import MetricFrame
@@ -40,17 +39,6 @@ if TYPE_CHECKING:
     from tilelabel.products.rasters import Rasters
 
 HEIGHT_RESOLUTION = 1.0  # metres: of the terrain that heights are measured from
-
-
-def product_paths(destination: Path, options: LabelOptions) -> dict[Product, Path]:
-    """Beside `a.laz` or `a.copc.laz` lie `a.dtm.tif` and the like."""
-    return {key: destination.with_name(stem_of(destination) + PRODUCT_SUFFIXES[key]) for key in options.product_keys}
-
-
-def check_outputs(destination: Path, options: LabelOptions, inputs: list[Path]) -> None:
-    """Raise unless the result and every product can be written, and none of them is an input."""
-    for path in (destination, *product_paths(destination, options).values()):
-        check_destination(path, inputs)
 
 
 class Outputs:

@@ -1,20 +1,22 @@
 """The first step: a tile's header, units and place."""
 
 import numpy as np
+import pyproj
 
 from tilelabel.formats import Cloud
 from tilelabel.formats.cloud import require_attributes
 from tilelabel.formats.declared_units import declared_units
 from tilelabel.formats.las_reader import LasCloud
+from tilelabel.formats.output import check_outputs
 from tilelabel.formats.units import MetricFrame, resolve_frame
 from tilelabel.metrics import check_point_counts
-from tilelabel.products import check_outputs
 from tilelabel.progress import OnShare
 from tilelabel.steps.bench import Bench
 from tilelabel.steps.orders import Box, Footprint, Inspect, Inspected
 from tilelabel.tiling import in_range
 
 _SAMPLED_POINTS, _STRAY_SHARE = 100_000, 0.002
+_FAR = 400  # metres past the bulk of a tile
 
 
 def inspect(order: Inspect, bench: Bench, on_share: OnShare) -> Inspected:
@@ -28,7 +30,7 @@ def inspect(order: Inspect, bench: Bench, on_share: OnShare) -> Inspected:
     if order.locate_by and cloud.point_count:
         stated = _stated_box(cloud, frame) if order.locate_by == "header" else None
         if boxes := (stated, stated) if stated else _measured_boxes(cloud, frame, on_share):
-            system = getattr(declared_units(cloud, bench.crs).projection, "name", "").partition(" + ")[0] or None
+            system = _grid_of(declared_units(cloud, bench.crs).projection)
             footprint = Footprint(system=system, reach=boxes[0], bulk=boxes[1], is_stated=bool(stated))
     bench.outputs(tile, frame)
     return Inspected(
@@ -43,6 +45,16 @@ def inspect(order: Inspect, bench: Bench, on_share: OnShare) -> Inspected:
     )
 
 
+def _grid_of(crs: pyproj.CRS | None) -> str | None:
+    """Writers name one projection in many ways, but agree on its numbers."""
+    if crs and (crs.is_compound or crs.is_bound):
+        return _grid_of(crs.sub_crs_list[0] if crs.is_compound else crs.source_crs)
+    if not (crs and crs.coordinate_operation):
+        return None
+    values = {f"{float(each.value) * each.unit_conversion_factor:.5g}" for each in crs.coordinate_operation.params}
+    return " ".join(sorted(values | {"0"}))
+
+
 def _stated_box(cloud: Cloud, frame: MetricFrame) -> Box | None:
     if not isinstance(cloud, LasCloud):
         return None
@@ -52,7 +64,7 @@ def _stated_box(cloud: Cloud, frame: MetricFrame) -> Box | None:
 
 
 def _measured_boxes(cloud: Cloud, frame: MetricFrame, on_share: OnShare) -> tuple[Box, Box] | None:
-    """Of all the points, and of all but strays."""
+    """Of all but far strays, and of all but any."""
     corners, sample = [], []
     for chunk in cloud.chunks():
         frame.to_metres(chunk.xyz)
@@ -60,7 +72,11 @@ def _measured_boxes(cloud: Cloud, frame: MetricFrame, on_share: OnShare) -> tupl
             corners += [xyz.min(1), xyz.max(1)]
             sample.append(xyz[:, :: 1 + cloud.point_count // _SAMPLED_POINTS].copy())
         on_share(0)
-    return (_box(np.transpose(corners), 0), _box(np.hstack(sample), _STRAY_SHARE)) if corners else None
+    if not corners:
+        return None
+    bulk = _box(np.hstack(sample), _STRAY_SHARE)
+    near = np.array(corners)[:, :2].clip(np.subtract(bulk[:2], _FAR), np.add(bulk[2:], _FAR))
+    return _box(near.T, 0), bulk
 
 
 def _box(xyz: np.ndarray, outside: float) -> Box:

@@ -31,7 +31,7 @@ class Order(BaseModel, Generic[Answered]):
 
 
 class Footprint(BaseModel):
-    system: str | None  # the name of the projection
+    system: str | None  # the same for all files in one projection
     reach: Box
     bulk: Box  # without stray points, if the points were read
     is_stated: bool  # by the header

@@ -8,6 +8,7 @@ from api_schemas.metrics import Evaluation
 from api_schemas.report import Report
 from tilelabel.class_rules import ClassRules
 from tilelabel.coverage import unlike_training
+from tilelabel.formats import shown
 from tilelabel.formats.cloud import Verdicts, chunk_spans
 from tilelabel.formats.las_reader import LasCloud
 from tilelabel.formats.output import format_of
@@ -43,7 +44,8 @@ def stitch(order: Stitch, bench: Bench, on_share: OnShare) -> Stitched:
         seconds=order.seconds,
     )
     verdicts = Verdicts(labels.codes, labels.confidence, labels.standard)
-    report.products = outputs.write(verdicts, labels.truth, report, counting(header.points, on_share))
+    products = outputs.write(verdicts, labels.truth, report, counting(header.points, on_share))
+    report.products = {key: shown(name) for key, name in products.items()}
     report.warnings += sorted(tile.cloud.warnings.union(header.warnings, *(each.warnings for each in order.dealt)))
     return Stitched(report=report, output_format=format_of(tile.destination))
 

@@ -45,7 +45,7 @@ def upgrade() -> None:
         Column("rank", Double, nullable=False),
         Column("tiles", BigInteger),
         Column("separately", Boolean, nullable=False),
-        Column("set_id", String, index=True),
+        Column("set_id", String),
         Column("output_format", String),
         Column("report", JSON),
         Column("created", Double, nullable=False),
@@ -58,8 +58,10 @@ def upgrade() -> None:
         Column("ogc_request", JSON),
         UniqueConstraint("owner", "idempotency_key", name="uq_jobs_idempotency"),
     )
-    unfinished = text("finished IS NULL")
-    op.create_index("ix_jobs_queue", "jobs", ["rank", "number"], sqlite_where=unfinished, postgresql_where=unfinished)
+    unfinished, queued = text("finished IS NULL"), text("finished IS NULL AND set_id IS NULL")
+    in_a_set = text("set_id IS NOT NULL")
+    op.create_index("ix_jobs_set", "jobs", ["set_id", "number"], sqlite_where=in_a_set, postgresql_where=in_a_set)
+    op.create_index("ix_jobs_queue", "jobs", ["rank", "number"], sqlite_where=queued, postgresql_where=queued)
     op.create_index("ix_jobs_status", "jobs", ["status", "owner"])
     op.create_index("ix_jobs_owner", "jobs", ["owner", "number"])
     op.create_table(
@@ -71,7 +73,10 @@ def upgrade() -> None:
         Column("order", String, nullable=False),
         Column("answer", String),
     )
-    op.create_index("ix_steps_queue", "steps", ["number"], sqlite_where=unfinished, postgresql_where=unfinished)
+    op.create_index(
+        "ix_steps_queue", "steps", ["job_id", "number"], sqlite_where=unfinished, postgresql_where=unfinished
+    )
+    op.create_index("ix_steps_status", "steps", ["status"])
     op.create_index("ix_steps_job", "steps", ["job_id", "batch"])
     op.create_table(
         "uploads",
