@@ -67,7 +67,6 @@ def main(manifest: Path) -> None:
             colours[verdicts["right"]] = 0.9
         return render(verdicts["xyz"], colours, width)
 
-    save("labelled-tile.jpg", {"": view("france_suburb", 1400, errors_only=False)}, [2, 3, 4, 5, 6, 1], 8)
     errors = {
         "Hillside gardens, 0.9 points/m² (ISPRS 11)": view("isprs_11", 700),
         "Terraces between buildings, 0.8 points/m² (ISPRS 23)": view("isprs_23", 700),

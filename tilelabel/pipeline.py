@@ -147,7 +147,9 @@ class Run:
             for key in due & state.unvoted:
                 waiting[key].append(tile)
                 shares[key] += self._share("infer", tile, state.sizes[key] / total)
-        for keys in regions(work, self._crew.region_points) if due else ():
+        settings = self._crew.bench.card.preprocessing
+        with_halos = self._crew.region_points * (1 + 2 * settings.halo / settings.block_size) ** 2
+        for keys in regions(work, with_halos) if due else ():
             around = with_neighbours(keys)
             context = [
                 (tile, part.file, part.pieces)

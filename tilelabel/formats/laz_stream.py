@@ -205,10 +205,12 @@ class Stream:
             while len(ready) + size < skipped + len(buffer):
                 table.append(chunks.popleft())
                 size += table[-1][0] * self._point_size
-            data, more = file.read(sum(length for _, length in table)), bytearray(size)
+            fits = size == len(buffer) and not (ready or skipped)  # as chunks of the usual size do
+            data, more = file.read(sum(length for _, length in table)), buffer if fits else bytearray(size)
             lazrs.decompress_points_with_chunk_table(data, self._description, more, table, fields.to_lazrs())
-            whole = memoryview(ready + more if ready else more)[skipped:]
-            buffer[:], ready, skipped = whole[: len(buffer)], bytearray(whole[len(buffer) :]), 0
+            if not fits:
+                whole = memoryview(ready + more)[skipped:]
+                buffer[:], ready, skipped = whole[: len(buffer)], bytearray(whole[len(buffer) :]), 0
 
         return decode
 
