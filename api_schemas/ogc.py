@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from api_schemas.job import JobOptions, Status
-from api_schemas.options import Product
+from api_schemas.options import RESULT_TYPES, Product
 
 PROCESS_ID = "label"
 RELATIONS = "http://www.opengis.net/def/rel/ogc/1.0"
@@ -109,8 +109,15 @@ class Inputs(JobOptions):
         return given | {name: each["value"] for name, each in wrapped.items() if name in JobOptions.model_fields}
 
 
+class Format(Document):
+    media_type: str | None = None
+
+
 class Output(Document):
-    transmission_mode: Literal["reference"] = "reference"
+    format: Format = Format()
+    transmission_mode: Literal["reference", "value"] = Field(
+        "reference", description="`value` takes effect in a raw response. A document always holds links."
+    )
 
 
 class Subscriber(Document):
@@ -128,9 +135,28 @@ class Wishes(Document):
     response: Literal["raw", "document"] = "raw"
     subscriber: Subscriber = Subscriber()
 
+    @property
+    def wants_content(self) -> bool:
+        return self.response == "raw" and any(each.transmission_mode == "value" for each in self.outputs.values())
+
 
 class Execute(Wishes):
     inputs: Inputs
+
+    @model_validator(mode="after")
+    def _one_content(self) -> Self:
+        if self.wants_content and len(self.outputs) > 1:
+            raise ValueError("outputs: a raw response by value holds only one, so ask for references or a document")
+        return self
+
+    @model_validator(mode="after")
+    def _result_format(self) -> Self:
+        if wanted := self.outputs.get("result", Output()).format.media_type:
+            offered = {kind: name for name, kind in RESULT_TYPES.items() if self.inputs.output_format in (None, name)}
+            if wanted not in offered:
+                raise ValueError(f"outputs.result.format.mediaType: with these inputs, must be {' or '.join(offered)}")
+            self.inputs.output_format = offered[wanted]
+        return self
 
 
 class KeptWishes(Wishes):

@@ -15,7 +15,7 @@ from jobstore.store import JobStore
 from service.admission import JOBS, Owner
 from service.download import send_output
 from service.intake import queue_job, submit
-from service.lookup import as_job, download_names, find_job
+from service.lookup import as_job, as_report, download_names, find_job
 from service.problems import documented
 from service.submission import Submission, refusing_slips
 from worker.broker import wake_worker
@@ -128,7 +128,6 @@ def job_routes(store: JobStore, celery: Celery) -> APIRouter:
     @router.get("/{job_id}/metrics", responses=documented(_UNFINISHED))
     def get_metrics(row: Annotated[JobRow, Depends(successful)]) -> Report:
         """Points and mean confidence per class, and scores if the job had reference labels."""
-        products = {key: name for key, name in download_names(row).items() if key != RESULT}
-        return Report.model_validate(row.report).model_copy(update={"products": products})
+        return as_report(row)
 
     return router

@@ -7,6 +7,7 @@ from fastapi import HTTPException
 
 from api_schemas.job import Job, Link
 from api_schemas.job_files import RESULT, file_names
+from api_schemas.report import Report
 from jobstore.rows import JobRow, UploadRow
 from jobstore.store import JobStore
 from service.admission import JOBS
@@ -32,6 +33,12 @@ def download_names(row: JobRow) -> dict[str, str]:
         return {}
     stem = PurePosixPath(row.filename).stem.removesuffix(".copc")
     return file_names(f"{stem}.labelled", row.output_format or "las", row.report["products"] if row.report else [])
+
+
+def as_report(row: JobRow) -> Report:
+    """Of a successful job, with its products named as they are downloaded."""
+    products = {key: name for key, name in download_names(row).items() if key != RESULT}
+    return Report.model_validate(row.report).model_copy(update={"products": products})
 
 
 def output_paths(row: JobRow) -> dict[str, str]:

@@ -19,6 +19,7 @@ from tests.test_relabelling import uploaded
 from tests.test_uploads import begin_upload
 
 EXECUTION = "/ogc/processes/label/execution"
+BY_VALUE = {"transmissionMode": "value"}
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +95,25 @@ def test_inputs_by_link_and_a_raw_answer(service, allowed, village, own, linked)
     assert service.http.get(answer.links["enclosure"]["url"]).json()["evaluation"]["overall_accuracy"] > 0.9
 
 
+def test_outputs_by_value_and_in_a_chosen_format(service, inline):
+    def results(**rest):
+        service.wait(job := execute(service, {"tile": inline}, **rest))
+        return service.http.get(f"{job}/results")
+
+    cloud = results(outputs={"result": BY_VALUE | {"format": {"mediaType": "application/octet-stream"}}})
+    assert (cloud.status_code, cloud.content[:4]) == (200, b"ply\n")
+    links = results(outputs={"result": BY_VALUE, "metrics": BY_VALUE}, response="document", mode="async").json()
+    metrics = service.http.get(links["metrics"]["href"]).json()
+    assert results(outputs={"metrics": BY_VALUE}).json()["classes"] == metrics["classes"]
+
+
+def test_a_set_leads_to_its_tiles(service, village):
+    made = service.http.post("/v1/sets", files={"file": village.read_bytes()}).json()
+    links = {link["rel"]: link["href"] for link in service.wait(f"/ogc/jobs/{made['id']}")["links"]}
+    (tile,) = service.http.get(links["related"]).json()["jobs"]
+    assert service.http.get(f"/ogc/jobs/{tile['id']}/results").json().keys() == {"result", "metrics"}
+
+
 def test_callbacks_tell_of_progress_success_and_failure(service, allowed, village):
     def calls(path):
         return [json.loads(body) for seen, _, body in allowed.seen if seen == path]
@@ -132,7 +152,11 @@ def test_bad_requests_are_refused_with_the_cause(service, inline, shared_service
             "may not contact": {"inputs": {"tile": inline, "reference": {"href": stranger.url}}},
             "not in TILELABEL_OUTBOUND": {"inputs": {"tile": inline}, "subscriber": {"failedUri": stranger.url}},
             "outputs.picture": {"inputs": {"tile": inline}, "outputs": {"picture": {}}},
-            "'reference'": {"inputs": {"tile": inline}, "outputs": {"result": {"transmissionMode": "value"}}},
+            "only one": {"inputs": {"tile": inline}, "outputs": {"result": BY_VALUE, "metrics": {}}},
+            "must be application/vnd.las": {
+                "inputs": {"tile": inline, "output_format": "las"},
+                "outputs": {"result": {"format": {"mediaType": "application/vnd.laszip"}}},
+            },
         }.items():
             assert cause in refusal(service.http.post(EXECUTION, json=body), 400, "InvalidParameterValue")
         assert stranger.seen == []

@@ -4,7 +4,7 @@ from typing import Any
 
 from api_schemas.ogc import EXCEPTIONS, RELATIONS, KeptWishes, StatusInfo, TypedLink, Wishes
 from jobstore.rows import JobRow
-from service.admission import OGC
+from service.admission import JOBS, OGC
 from service.download import media_types
 from service.lookup import as_job, output_paths
 from service.problems import TypedError, problem_document
@@ -26,6 +26,8 @@ def status_info(row: JobRow, base_url: str) -> StatusInfo:
     links = [TypedLink(href=url, rel="self")]
     if job.finished:
         links.append(TypedLink(href=f"{url}/results", rel=f"{RELATIONS}/{'exceptions' if job.error else 'results'}"))
+    if job.tiles:  # whose own jobs have the files
+        links.append(TypedLink(href=f"{base_url}{JOBS}/{row.id}/tiles", rel="related"))
     return StatusInfo(
         job_id=job.id,
         message=job.error or job.stage or "; ".join(job.warnings) or None,

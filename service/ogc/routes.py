@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from celery import Celery
 from fastapi import APIRouter, BackgroundTasks, Depends, HTTPException, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 
 from api_schemas import ogc
@@ -13,8 +14,9 @@ from api_schemas.ogc import PROCESS_ID, RELATIONS, StatusInfo, TypedLink
 from jobstore.rows import JobRow
 from jobstore.store import JobStore
 from service.admission import OGC, Owner
+from service.download import send_output
 from service.job_routes import IdempotencyKey, announce, remove_job
-from service.lookup import find_job
+from service.lookup import as_report, find_job
 from service.ogc.documents import INVALID, missing, results, status_info, wishes_of
 from service.ogc.execution import Executor
 from service.ogc.job_filter import JobFilter, Limit
@@ -161,11 +163,18 @@ def ogc_routes(store: JobStore, celery: Celery) -> APIRouter:
         response_model=dict[str, TypedLink],
         responses=_RAW | documented({500: "The job failed for a cause other than its inputs."}),
     )
-    async def get_results(row: Annotated[JobRow, Depends(existing)], base: Annotated[str, Depends(base_url)]) -> object:
-        """Links to the outputs."""
-        outputs = results(row, base)
-        if wishes_of(row).response == "document":
+    def get_results(
+        request: Request, row: Annotated[JobRow, Depends(existing)], base: Annotated[str, Depends(base_url)]
+    ) -> object:
+        """Links to the outputs, or the one output that was asked for raw and by value."""
+        outputs, wishes = results(row, base), wishes_of(row)
+        if wishes.response == "document":
             return outputs
+        if wishes.wants_content and outputs:  # a tile without points has no rasters
+            (key,) = outputs
+            if key == "metrics":
+                return JSONResponse(as_report(row).model_dump(mode="json"))
+            return send_output(request, row, key, store.files)
         answer = Response(status_code=204)
         for key, link in outputs.items():
             answer.headers.append("Link", f'<{link.href}>; rel="enclosure"; type="{link.type}"; title="{key}"')
