@@ -1,6 +1,7 @@
 """Keys and limits, all checked before a request's body is read."""
 
 import math
+import re
 import shutil
 import tempfile
 import time
@@ -12,6 +13,7 @@ from limits import RateLimitItemPerMinute
 from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
 from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -25,6 +27,7 @@ PAGE_FILES = "/page"
 _PUBLIC_FOLDERS = (f"{DOCS_FILES}/", f"{PAGE_FILES}/")
 _PUBLIC = frozenset({"/", "/docs", "/openapi.json", "/healthz", "/readyz"})  # all else needs a key
 _DOWNLOAD_COOKIE = "tilelabel_download"
+_is_download = re.compile(f"{JOBS}/[^/]+/(result|metrics|products/[^/]+)").fullmatch
 _DISK_CHECK_BYTES = 16 << 20
 
 bearer_key = HTTPBearer(auto_error=False, description="An API key, if the service has any.")  # for the OpenAPI document
@@ -59,6 +62,12 @@ class Admission:
                 self._check_disk(0)
             return message
 
+        async def private_send(message: Message) -> None:
+            """A shared cache knows to skip an answer to a key in a header, but not to one in a cookie."""
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).setdefault("Cache-Control", "private")
+            await send(message)
+
         try:
             request.state.owner = await run_in_threadpool(self._admit, request)
         except HTTPException as refusal:
@@ -66,7 +75,7 @@ class Admission:
         except OUTAGES as error:
             await outage(request, error)(scope, receive, send)
         else:
-            await self._app(scope, counted_receive, send)
+            await self._app(scope, counted_receive, private_send)
         return None
 
     def _admit(self, request: Request) -> str:
@@ -90,7 +99,7 @@ class Admission:
         if not self._needs_keys:
             return NO_KEY
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        if not scheme and request.method == "GET":  # a browser's download cannot carry a header
+        if not scheme and request.method == "GET" and _is_download(request.scope["path"]):  # which carries no header
             scheme, secret = "bearer", request.cookies.get(_DOWNLOAD_COOKIE, "")
         return self._store.keys.name_of(secret.strip()) if scheme.lower() == "bearer" else None
 
