@@ -59,7 +59,7 @@ def behind_prefix(service):
             self.end_headers()
             return self.wfile.write(answer.content)
 
-        do_GET = do_HEAD = do_POST = forward
+        do_GET = do_POST = forward
 
     with (
         httpx.Client(base_url=service.http.base_url, timeout=60, trust_env=False) as upstream,

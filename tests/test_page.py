@@ -170,7 +170,7 @@ def test_dropped_files_become_jobs_and_names_and_errors_stay_text(page, service,
         document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
     }"""
     page.evaluate(drop, [["<b>notes.las", list(b"no points")], [HOSTILE, list(village.read_bytes())]])
-    expect(page.get_by_role("alert")).to_contain_text("<b>notes.las is not")
+    expect(page.get_by_role("alert")).to_have_text(re.compile("^<b>notes.las is not"))
     wait_until_drawn(page)
     expect(page.locator("#title")).to_have_text(HOSTILE)
     expect(page.locator("#job-list .name").first).to_have_text(HOSTILE)
@@ -187,8 +187,12 @@ def test_a_job_without_a_view_is_labelled_again_and_without_webgl_the_report_sta
 
 
 def test_a_set_is_a_list_of_tiles_to_pick_from(page, service, village):
-    files = [("file", ("good.laz", village.read_bytes())), ("file", ("bad.laz", b"no points"))]
-    visit(page, service, service.http.post("/v1/sets", files=files, data={"products": "view"}).headers["location"])
+    visit(page, service)
+    page.get_by_text("Options for new jobs").click()
+    page.get_by_label("Adjacent tiles").check()
+    files = {"good.laz": village.read_bytes(), "bad.laz": b"no points"}
+    chosen = [{"name": name, "mimeType": "application/vnd.laszip", "buffer": files[name]} for name in files]
+    page.get_by_label("Choose tiles").set_input_files(chosen)
     tiles = page.get_by_role("list", name="Tiles")
     expect(tiles.get_by_role("link", name="bad.laz")).to_contain_text("bad.laz is not")
     expect(page.locator("#notice")).to_contain_text("Not every tile")
@@ -196,6 +200,22 @@ def test_a_set_is_a_list_of_tiles_to_pick_from(page, service, village):
     assert painted(pixels(page), BUILDING).sum() > 1000
     page.get_by_role("link", name="All tiles").click()
     expect(tiles.get_by_role("link")).to_have_count(2)
+
+
+def test_an_outage_a_deleted_job_and_a_folder_are_explained(page, service, tmp_path):
+    page.refusals = (404, 503)
+    page.route("**/metrics", lambda route: route.fulfill(status=503), times=1)
+    visit(page, service, job := service.submit(write_las(tmp_path / "a.las", np.zeros((1, 3)))))
+    expect(page.locator("#notice")).to_contain_text("Trying again")
+    expect(page.locator("#subtitle")).to_contain_text("1 point ·")
+    service.http.delete(job)
+    page.get_by_role("button", name="Labelled points").click()
+    expect(page.get_by_role("alert")).to_contain_text("there is no job")
+    browser = page.context.new_cdp_session(page)
+    dragged = {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        browser.send("Input.dispatchDragEvent", {"type": step, "x": 500, "y": 200, "data": dragged})
+    expect(page.get_by_role("alert")).to_contain_text(f"{tmp_path.name} is a folder")
 
 
 def test_jobs_are_paged_and_cancelled(page, tmp_path):
@@ -236,7 +256,9 @@ def test_a_key_is_asked_for_and_stays_out_of_urls_behind_a_prefix(page, village,
         assert not any(key in each for each in (*page.urls, result.url, (tmp_path / "serve.log").read_text()))
 
         job, with_cookie = f"/v1/jobs/{page.url.partition('=')[2]}", {"Cookie": f"{cookie['name']}={key}"}
-        assert service.http.get(job, headers=with_cookie).status_code == 200
-        assert service.http.delete(job, headers=with_cookie).status_code == 401
-        assert service.http.get(job, headers=with_cookie | {"Origin": "https://other.example"}).status_code == 403
+        allowed = service.http.get(f"{job}/result", headers=with_cookie)
+        assert (allowed.status_code, allowed.headers["cache-control"]) == (200, "private")
+        for method, path in (("DELETE", job), ("GET", job), ("GET", "/v1/jobs")):
+            assert service.http.request(method, path, headers=with_cookie).status_code == 401
+        assert service.http.get(allowed.url, headers=with_cookie | {"Origin": "https://b.example"}).status_code == 403
         assert service.http.get("/sample.laz").status_code == 401

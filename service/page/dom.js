@@ -27,6 +27,7 @@ export function showError(error) {
 }
 
 export const count = (number) => number.toLocaleString("en");
+export const pointCount = (number) => `${count(number)} ${number === 1 ? "point" : "points"}`;
 export const briefCount = (number) => number.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
 export const percent = (share) => (100 * share).toFixed(1);
 export const moment = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });

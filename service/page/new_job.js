@@ -8,10 +8,11 @@ import { select } from "./selection.js";
 
 let queue = Promise.resolve(); // files go up one at a time, so that the first is labelled while the rest are sent
 
-function formOf({ products, ...fields }) {
+function formOf({ products, ...fields }, files = []) {
   const form = new FormData();
   form.set("products", products ? `${products},view` : "view");
   for (const [name, value] of Object.entries(fields)) if (value !== null && value !== "") form.set(name, value);
+  for (const file of files) form.append("file", file);
   return form;
 }
 
@@ -22,21 +23,23 @@ function chosenOptions() {
 
 function uploadAll(files, options = chosenOptions()) {
   let isFirst = true;
-  for (const file of files) {
+  for (const group of byId("together").checked && files.length ? [files] : files.map((file) => [file])) {
+    const name = group.length > 1 ? `${group[0].name} and ${group.length - 1} more` : group[0].name;
+    const named = ({ message }) => new Error(message.startsWith(name) ? message : `${name}: ${message}`);
     const cancel = new AbortController();
-    const row = new Row(file.name, () => cancel.abort());
+    const row = new Row(name, () => cancel.abort());
     const onProgress = (share) => row.show(share < 1 ? "Uploading" : "Checking", 100 * share);
     cancel.signal.onabort = () => row.item.remove();
     row.show("Waiting to upload", 0);
     byId("uploads").append(row.item);
     queue = queue
-      .then(() => postJob(formOf({ ...options, file }), onProgress, cancel.signal))
+      .then(() => postJob(formOf(options, group), onProgress, cancel.signal))
       .then((job) => {
         if (isFirst) select(job);
         isFirst = false;
         return showNewestJobs();
       })
-      .catch((error) => cancel.signal.aborted || showError(new Error(`${file.name}: ${error.message}`)))
+      .catch((error) => cancel.signal.aborted || showError(named(error)))
       .finally(() => row.item.remove());
   }
   return queue;
@@ -70,7 +73,9 @@ function acceptDrops() {
   addEventListener("drop", (event) => {
     event.preventDefault();
     highlight(false);
-    uploadAll([...event.dataTransfer.files]);
+    const folder = [...event.dataTransfer.items].find((item) => item.webkitGetAsEntry()?.isDirectory);
+    if (folder) showError(new Error(`${folder.getAsFile().name} is a folder: open it, and drop its tiles.`));
+    else uploadAll([...event.dataTransfer.files]);
   });
 }
 

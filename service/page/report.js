@@ -2,7 +2,7 @@
 
 import { download } from "./api.js";
 import { classColour } from "./colours.js";
-import { briefCount, byId, count, element, percent, showError, swatch } from "./dom.js";
+import { briefCount, byId, count, element, percent, pointCount, showError, swatch } from "./dom.js";
 
 const DOWNLOADS = {
   result: "Labelled points",
@@ -89,7 +89,7 @@ function confusion({ classes, confusion_matrix: { counts } }) {
       const points = counts[row][column];
       const share = points / truth.reference_points;
       const made = cell(points ? `${Math.round(100 * share) || "·"}` : "");
-      made.title = `${count(points)} points of ${truth.name} were labelled ${given.name}`;
+      made.title = `${pointCount(points)} of ${truth.name}, labelled ${given.name}`;
       const hue = row === column ? "84 184 160" : "240 120 92";
       if (points) made.style.background = `rgb(${hue} / ${0.08 + 0.8 * Math.sqrt(share)})`;
       return made;

@@ -1,7 +1,7 @@
 // The selected job: its progress, and then its view and its report.
 
 import { getJson, linkOf } from "./api.js";
-import { byId, count, moment, pause, setText } from "./dom.js";
+import { byId, moment, pause, pointCount, setText } from "./dom.js";
 import { refreshJobs } from "./job_list.js";
 import { isUnfinished, stateOf } from "./job_row.js";
 import { labelAgain, onSlowClick } from "./new_job.js";
@@ -31,7 +31,21 @@ export function showSelected() {
   for (const part of ["heading", "viewer", "notice", "tiles", "report"]) byId(part).hidden = true;
   byId("welcome").hidden = Boolean(id);
   document.title = "tilelabel";
-  if (id) showJob(id, signal).catch((error) => signal.aborted || notify("This cannot be shown", error.message));
+  if (id) keepTrying(id, signal);
+}
+
+/** It outlasts a restart of the service. */
+async function keepTrying(id, signal) {
+  while (!signal.aborted) {
+    try {
+      return await showJob(id, signal);
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!(error.status >= 500 || error.status === 429)) return notify("This cannot be shown", error.message);
+      notify("Trying again", error.message);
+      await pause(RETRY_MS);
+    }
+  }
 }
 
 async function showJob(id, signal) {
@@ -51,27 +65,21 @@ function showHeading(job) {
   document.title = `${job.filename} · tilelabel`;
 }
 
-/** The job, once it has ended. It outlasts a restart of the service. */
+/** The job, once it has ended. */
 async function follow(href, signal) {
   for (let isFirst = true; ; isFirst = false) {
-    try {
-      const job = await getJson(href, signal);
-      showHeading(job);
-      if (isFirst) byId("stage").scrollIntoView({ block: "nearest" });
-      if (!isUnfinished(job)) return job;
-      notify(stateOf(job), job.warnings.join(". ") || `${job.progress}%`, { progress: job.progress });
-      await pause(POLL_MS);
-    } catch (error) {
-      if (signal.aborted || (error.status < 500 && error.status !== 429)) throw error;
-      notify("Trying again", error.message);
-      await pause(RETRY_MS);
-    }
+    const job = await getJson(href, signal);
+    showHeading(job);
+    if (isFirst) byId("stage").scrollIntoView({ block: "nearest" });
+    if (!isUnfinished(job)) return job;
+    notify(stateOf(job), job.warnings.join(". ") || `${job.progress}%`, { progress: job.progress });
+    await pause(POLL_MS);
   }
 }
 
 async function showResult(job, signal) {
   const report = await getJson(linkOf(job, "metrics"), signal);
-  setText(byId("subtitle"), [`${count(report.points)} points`, report.model, moment(job.finished)].join(" · "));
+  setText(byId("subtitle"), [pointCount(report.points), report.model, moment(job.finished)].join(" · "));
   showReport(job, report);
   if (job.tiles) return;
   const view = linkOf(job, "view");

@@ -1,6 +1,6 @@
 // The cross-section tool: a line in the 3D view, and the profile along it.
 
-import { byId, count, pause, setText } from "../dom.js";
+import { byId, pause, pointCount, setText } from "../dom.js";
 import { Plane, Vector2, Vector3 } from "../vendor/three.js";
 import { onKeys } from "./keys.js";
 import { centreOf, onLevel, pick, pixelOf, toPixel } from "./picking.js";
@@ -112,7 +112,7 @@ export class Section {
     };
     const isWhole = await strip.collect(this.stage.cloud, onParts, signal);
     const detail = isWhole ? "full detail" : "thinned: shorten or narrow it to see every point";
-    say(`${strip.length.toFixed(1)} m long · ${count(points)} points · true scale · ${detail}`);
+    say(`${strip.length.toFixed(1)} m long · ${pointCount(points)} · true scale · ${detail}`);
   }
 
   #drawLine() {
