@@ -93,7 +93,10 @@ def _read_declarations(cloud: Cloud) -> Declarations:
     if wkt:
         declared.add_definition(wkt, "WKT")
     if not declared.vertical and (nested := _VERTICAL_WKT.search(wkt)) and float(nested[2]):
-        declared.vertical.append(Unit(name=nested[1], metres=float(nested[2]), source="WKT"))
+        named = pyproj.get_units_map("EPSG", "linear").get(nested[1])  # libLAS gives feet a size of 1
+        declared.vertical.append(
+            Unit(name=nested[1], metres=named.conv_factor if named else float(nested[2]), source="WKT")
+        )
     keyed = _read_geokeys(cloud)
     if (
         declared.horizontal
