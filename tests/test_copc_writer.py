@@ -112,3 +112,11 @@ def test_real_files_of_every_kind(test_data, tmp_path):
         assert np.allclose(np.sort(points.x), np.sort(before), rtol=0, atol=1e-5), path
         assert np.isfinite(points["HeightAboveGround"]).all(), path
     assert len(refused) == 6, refused  # five with waveforms, and a PLY without z
+
+
+def test_wkt_that_nobody_can_read_is_set_aside_so_that_pdal_opens_the_result(tmp_path):
+    source = write_las(tmp_path / "in.las", [[1, 2, 3]], vlrs=[laspy.VLR("LASF_Projection", 2112, "", b"''\0")])
+    write_outputs(source, tmp_path / "out.copc.laz", [2])
+    assert open_cloud(tmp_path / "out.copc.laz").payload((b"LASF_Spec", 7)) == b"''\0"
+    run_pdal(["out.copc.laz", "pdal.las"], tmp_path)
+    assert len(laspy.read(tmp_path / "pdal.las")) == 1

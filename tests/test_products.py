@@ -3,12 +3,14 @@
 import json
 import resource
 import sys
+import tempfile
 
 import laspy
 import numpy as np
 import pyproj
 import pytest
 import rasterio
+import rasterio.shutil
 from rio_cogeo import cog_validate
 
 import tilelabel
@@ -115,6 +117,55 @@ def test_overridden_units_change_the_crs_so_that_the_raster_stays_in_place(tmp_p
         assert raster.units == ("metre",)
 
 
+def test_a_code_for_metres_with_a_key_for_feet_does_not_move_the_raster(tmp_path):
+    make(tmp_path, [[1e6, 2e5, 1]], [2], "out.copc.laz", [geokeys({1024: 1, 3072: 32118, 3076: 9003})])
+    with rasterio.open(tmp_path / "out.dtm.tif") as raster:
+        place = pyproj.Transformer.from_crs(raster.crs, 2263).transform(*raster.xy(0, 0))
+    assert place == pytest.approx((1e6, 2e5), abs=2)
+    assert pyproj.CRS(laspy.read(tmp_path / "out.copc.laz").header.parse_crs()).to_json_dict().get("id") is None
+
+
+@pytest.mark.parametrize(
+    ("vlrs", "options"),
+    [
+        ([wkt(32632)], {"z_units": "us-ft"}),
+        ([wkt("EPSG:2263+5703")], {"z_units": "us-ft"}),
+        ([geokeys({1024: 1, 3072: 2263, 4096: 5703, 4099: 9003})], {}),
+    ],
+)
+def test_heights_in_feet_are_not_declared_as_metres(tmp_path, vlrs, options):
+    make(tmp_path, [[1e6, 2e5, 1]], [2], vlrs=vlrs, **options)
+    with rasterio.open(tmp_path / "out.dtm.tif") as raster:
+        assert raster.units == ("US survey foot",)
+        assert pyproj.CRS(raster.crs).axis_info[2].unit_conversion_factor == pytest.approx(FOOT)
+
+
+def test_a_foot_of_size_one_is_a_foot(test_data, tmp_path):
+    report = tilelabel.label(test_data / "formats/laspy_1_4_w_evlr.laz", tmp_path / "out.laz", products="dtm,stac")
+    assert report.vertical_unit.metres == pytest.approx(FOOT)
+    with rasterio.open(tmp_path / "out.dtm.tif") as raster:
+        assert raster.units == ("US survey foot",)
+    assert json.loads((tmp_path / "out.stac.json").read_text())["properties"]["proj:code"] == "EPSG:2903"
+
+
+def test_overviews_are_averages_and_no_scratch_file_has_a_name(tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    named, copy = [], rasterio.shutil.copy
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setattr(rasterio.shutil, "copy", lambda *a, **k: (copy(*a, **k), named.extend(scratch.iterdir())))
+    xyz, classes = scene(density=0.1, size=(1101, 603))
+    make(tmp_path, xyz + CORNER, classes, products="dtm")
+    assert not named
+    with rasterio.open(tmp_path / "out.dtm.tif") as raster:
+        assert raster.overviews(1) == [2, 4, 8]
+    for level in range(3):
+        with rasterio.open(tmp_path / "out.dtm.tif", overview_level=level) as raster:
+            x, y = np.reshape(raster.xy(*np.indices(raster.shape)), (2, *raster.shape)) - CORNER[:2, None, None]
+            error = np.abs(raster.read(1, masked=True).filled(np.nan) - land(x, y))
+        assert np.percentile(error[(x < 140) | (y > 60)], 90) < 0.1
+        assert np.isnan(error[(x > 170) & (y < 30)]).all()
+
+
 @pytest.mark.parametrize("source", ["las", "ascii", "binary_big_endian"])
 @pytest.mark.parametrize("output", ["out.laz", "out.copc.laz", "out.ply"])
 def test_heights_in_every_format_beside_confidence(tmp_path, source, output):
@@ -183,14 +234,20 @@ def test_a_diagonal_corridor_is_stored_sparsely_or_refused_if_too_fine(tmp_path)
         assert np.ravel(list(raster.sample([(5000.5, 5000.5), (10, 5000)]))) == pytest.approx([50, -9999], abs=0.02)
     assert (tmp_path / "out.dtm.tif").stat().st_size < 500_000
     stages = set()
-    with pytest.raises(BadOptionError, match="resolution: rasters of about"):
-        tilelabel.label(
-            tmp_path / "in.las",
-            tmp_path / "b.las",
-            products="dtm",
-            resolution=0.1,
-            on_progress=lambda s, _: stages.add(s),
-        )
+    write_ply(tmp_path / "in.ply", xyz_columns(xyz), "ascii")
+    with (tmp_path / "unbounded.las").open("wb") as file:
+        file.write((tmp_path / "in.las").read_bytes())
+        file.seek(179)
+        file.write(bytes(48))
+    for name in ("in.las", "in.ply", "unbounded.las"):
+        with pytest.raises(BadOptionError, match="resolution: rasters of about"):
+            tilelabel.label(
+                tmp_path / name,
+                tmp_path / "b.las",
+                products="dtm",
+                resolution=0.1,
+                on_progress=lambda s, _: stages.add(s),
+            )
     assert stages == {"inspect"}
 
 

@@ -37,6 +37,12 @@ def as_wkt(crs: pyproj.CRS) -> bytes:
         return crs.to_wkt().encode() + b"\0"
 
 
+def is_wkt(record: bytes) -> bool:
+    with suppress(pyproj.exceptions.CRSError):
+        return bool(pyproj.CRS.from_wkt(record.split(b"\0")[0].decode("utf-8-sig", "replace").strip()))
+    return False
+
+
 def file_crs(cloud: Cloud, given: pyproj.CRS | None, frame: MetricFrame) -> pyproj.CRS | None:
     """The `crs` option, or else the file's WKT or GeoTIFF keys, in the units that the points were read in."""
     chosen = None
@@ -119,26 +125,29 @@ def _with_height(crs: pyproj.CRS, frame: MetricFrame) -> pyproj.CRS:
     """Readers take Z to follow X and Y, so another unit of Z needs a vertical CRS, if only a nameless one."""
     if len(crs.axis_info) > 2 or not _differs(frame.horizontal.metres or 1, frame.vertical):
         return crs
-    unit = f'UNIT["{frame.vertical.name.replace(chr(34), "")}",{frame.vertical.metres}]'
-    height = f'VERT_CS["unknown",VERT_DATUM["unknown",2005],{unit},AXIS["Up",UP]]'
-    return pyproj.CRS(pyproj.crs.CompoundCRS(f"{crs.name} + unknown", [crs, height]).to_wkt())
+    height = pyproj.CRS('VERT_CS["unknown",VERT_DATUM["unspecified",2005],UNIT["metre",1],AXIS["Up",UP]]')
+    return pyproj.CRS(pyproj.crs.CompoundCRS(f"{crs.name} + unknown", [crs, _in_units(height, frame)]).to_wkt())
 
 
 def _in_units(crs: pyproj.CRS, frame: MetricFrame) -> pyproj.CRS:
+    """A code that stands for another unit is dropped, since GeoTIFF would keep the code alone."""
     units = {axis.direction: frame.vertical if axis.direction == "up" else frame.horizontal for axis in crs.axis_info}
-    changed = {a.direction for a in crs.axis_info if _differs(a.unit_conversion_factor, units[a.direction])}
+
+    def misfits(other: pyproj.CRS) -> set[str]:
+        axes = (axis for axis in other.axis_info if axis.direction in units)
+        return {axis.direction for axis in axes if _differs(axis.unit_conversion_factor, units[axis.direction])}
 
     def convert(part: dict[str, Any]) -> None:
         for inner in [*part.get("components", []), *filter(None, [part.get("source_crs")])]:
             convert(inner)
-            part.pop("id", None)
+        with suppress(KeyError, pyproj.exceptions.CRSError):
+            if misfits(pyproj.CRS.from_authority(part["id"]["authority"], part["id"]["code"])):
+                del part["id"]
         for axis in part.get("coordinate_system", {}).get("axis", []):
             if axis["direction"] in changed:
                 unit = units[axis["direction"]]
                 axis["unit"] = {"type": "LinearUnit", "name": unit.name, "conversion_factor": unit.metres}
-                part.pop("id", None)  # the code stands for the other unit
 
-    if not changed:
-        return crs
+    changed = misfits(crs)
     convert(definition := crs.to_json_dict())
-    return pyproj.CRS.from_json_dict(definition)
+    return crs if definition == crs.to_json_dict() else pyproj.CRS.from_json_dict(definition)

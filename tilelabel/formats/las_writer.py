@@ -12,7 +12,6 @@ from tilelabel.formats.laz_encoder import Encoder
 from tilelabel.formats.laz_layers import ClassLayers
 from tilelabel.formats.laz_stream import SPECIAL_EVLR_START
 
-_SUPERSEDED = (b"LASF_Spec", 7)
 _SPECIAL_EVLRS = slice(16, 32)  # in the LASzip record: their count and their offset
 
 
@@ -91,7 +90,7 @@ class LasWriter:
                     layout.EVLR_COUNT.set(header, layout.EVLR_COUNT.get(header) - 1)
                 elif evlr.key == EXTRA_BYTES and self._target.extras:  # its descriptors are in a VLR now
                     copy_until(source, evlr.header_start, out)
-                    out.write(layout.EVLR_HEADER.pack(*_SUPERSEDED, evlr.size))
+                    out.write(layout.EVLR_HEADER.pack(*layout.SUPERSEDED, evlr.size))
                     source.seek(evlr.start)
             shutil.copyfileobj(source, out)
         return bytes(header)

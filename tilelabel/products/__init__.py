@@ -71,7 +71,7 @@ class Outputs:
             if needs_octree
             else choose_writer(cloud, destination, rules.highest_code, extras, crs)
         )
-        if self._rasters and isinstance(cloud, LasCloud):
+        if self._rasters:
             check_extent(cloud, Grid(frame, options.resolution))
 
     def write(

@@ -16,7 +16,7 @@ from tilelabel.errors import BadFileError
 from tilelabel.formats import Cloud, copc
 from tilelabel.formats import las_layout as layout
 from tilelabel.formats.cloud import Advance, Verdicts, copy_until
-from tilelabel.formats.crs import new_wkt_record
+from tilelabel.formats.crs import is_wkt, new_wkt_record
 from tilelabel.formats.extra_dimensions import Extra
 from tilelabel.formats.las_reader import LasCloud
 from tilelabel.formats.las_upgrade import UpgradedLas
@@ -28,6 +28,12 @@ _BATCH_BYTES = 48 << 20  # of nodes that the cores share
 _INFO = struct.Struct("<5d2Q2d88x")  # centre, half side, spacing; the root page's offset and size; first and last time
 _BOUNDS_AT, _RETURN_COUNTS_AT = 179, 255  # in the header
 _SHARE_OF_READING = 0.5  # of the progress
+
+
+def _if_readable(vlr: layout.Vlr) -> layout.Vlr:
+    """PDAL refuses COPC whose WKT it cannot read, so such a record is marked as superseded."""
+    is_bad = vlr.key == layout.WKT_RECORDS[0] and not is_wkt(vlr.payload)
+    return layout.Vlr.create(layout.SUPERSEDED, vlr.payload) if is_bad else vlr
 
 
 class CopcWriter:
@@ -76,7 +82,7 @@ class CopcWriter:
 
     def _with_info(self, header: bytearray, info: bytes) -> layout.Preamble:
         ours = [layout.Vlr.create(copc.INFO, info), layout.Vlr.create(layout.LASZIP_RECORD, self._laz.record_data())]
-        preamble = layout.Preamble(bytes(header), self._preamble.vlrs, self._preamble.padding)
+        preamble = layout.Preamble(bytes(header), [*map(_if_readable, self._preamble.vlrs)], self._preamble.padding)
         return preamble.with_vlrs([*ours, *preamble.vlrs], compressed=True)
 
     def _write_nodes(self, out: BinaryIO, tree: Octree, advance: Advance) -> np.ndarray:

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from tilelabel.errors import BadOptionError
+from tilelabel.formats import Cloud
 from tilelabel.formats.las_reader import LasCloud
 from tilelabel.products.terrain import Grid
 from tilelabel.products.tiles import TILE, TileKey, by_tile
 
-MAX_CELLS = 4_000_000_000  # in the box; empty ones take GDAL 4 ns each
+MAX_CELLS = 4_000_000_000  # in the box; empty ones take GDAL about 1 ns each
 _STRAY_DISTANCE = 1000  # metres
 
 
@@ -34,12 +35,15 @@ def tiles_within_reach(counts: Mapping[TileKey, int], grid: Grid) -> list[TileKe
     return [(x, y) for x, y in keys.tolist()]
 
 
-def check_extent(cloud: LasCloud, grid: Grid) -> None:
-    """Refuse before any labelling. A header may be wrong, so one that claims too much is checked against the points."""
-    (west, south, _), (east, north, _) = cloud.stated_bounds.tolist()
-    if (east - west) * (north - south) > MAX_CELLS * grid.cell**2:
-        counts: Counter[TileKey] = Counter()
-        for chunk in cloud.chunks():
-            samples = grid.samples(chunk.xyz, (~chunk.withheld).view(np.uint8))
-            counts.update({key: len(run) for key, run in by_tile(samples, 0)})
-        tiles_within_reach(counts, grid)
+def check_extent(cloud: Cloud, grid: Grid) -> None:
+    """Refuse before any labelling. The points are read unless a header gives a box that is small enough."""
+    if isinstance(cloud, LasCloud):
+        (west, south, _), (east, north, _) = cloud.stated_bounds.tolist()
+        width, height = (east - west) / grid.cell, (north - south) / grid.cell
+        if width + height > 0 and (width + 2 * TILE) * (height + 2 * TILE) <= MAX_CELLS:
+            return
+    counts: Counter[TileKey] = Counter()
+    for chunk in cloud.chunks():
+        samples = grid.samples(chunk.xyz, (~chunk.withheld).view(np.uint8))
+        counts.update({key: len(run) for key, run in by_tile(samples, 0)})
+    tiles_within_reach(counts, grid)

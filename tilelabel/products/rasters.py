@@ -1,40 +1,42 @@
 """Terrain, surface and canopy models as Cloud Optimized GeoTIFFs."""
 
 import math
-import shutil
-import tempfile
-import zlib
+import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import pyproj
 import rasterio
-import rasterio.shutil
-from rasterio._err import CPLE_BaseError
 from rasterio.windows import Window
 
 from api_schemas.options import Product
-from tilelabel.errors import OutputError
+from tilelabel.products.cog import NODATA, Part, write_cog
 from tilelabel.products.extent import tiles_within_reach
 from tilelabel.products.surface import HALO, INNER, WINDOW, Surface
 from tilelabel.products.terrain import HEIGHT_STEPS, Terrain
 from tilelabel.products.tiles import TILE, TileKey
-from tilelabel.resources import Resources
 
-NODATA = -9999
 _SURFACES: dict[Product, str] = {"dtm": "ground", "dsm": "top", "chm": "canopy"}
 _TITLES: dict[Product, str] = {"dtm": "terrain height", "dsm": "surface height", "chm": "canopy height"}
 _CLOSED_GAP = 16  # metres without points that still count as surveyed
-_GDAL_CACHE_BYTES = 64 << 20
-_MOST_TILES_IN_4_GB = 10_000
 
 
 def _widened(mask: np.ndarray, reach: int) -> np.ndarray:
     for axis in (0, 1):
         mask = np.logical_or.reduce([np.roll(mask, shift, axis) for shift in range(-reach, reach + 1)])
     return mask
+
+
+def _for_geotiff(crs: pyproj.CRS) -> str:
+    """GeoTIFF takes heights for metres unless their unit has a code, so it gets one, or else the CRS stays 2D."""
+    metres = crs.axis_info[-1].unit_conversion_factor
+    if len(crs.axis_info) < 3 or metres == 1:
+        return crs.to_wkt()
+    for unit in pyproj.get_units_map("EPSG", "linear").values() if crs.is_compound else ():
+        if math.isclose(unit.conv_factor, metres, rel_tol=1e-7):
+            return re.sub(r'(,up,LENGTHUNIT\["[^"]*",[\d.]+)\]', rf'\1,ID["EPSG",{unit.code}]]', crs.to_wkt())
+    return crs.to_2d().to_wkt()
 
 
 class Rasters:
@@ -66,36 +68,11 @@ class Rasters:
         }
 
     def write(self, out: BinaryIO, product: Product) -> None:
-        layout = {"blocksize": TILE, "sparse_ok": True, "overview_resampling": "average"}
-        layout["bigtiff"] = "yes" if len(self._top.samples.counts) > _MOST_TILES_IN_4_GB else "no"
-        coding = {"compress": "deflate", "level": 1, "predictor": "yes"}
-        coding["num_threads"] = Resources.from_environment().threads
-        try:
-            with tempfile.TemporaryDirectory() as folder, rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES):
-                plain, optimized = Path(folder, "plain.tif"), Path(folder, "optimized.tif")
-                checksums = self._write_plain(plain, product)
-                rasterio.shutil.copy(plain, optimized, "COG", **layout, **coding)
-                with rasterio.open(optimized) as raster:  # rasterio is silent if a write fails while it closes a file
-                    if any(zlib.crc32(raster.read(1, window=window)) != crc for window, crc in checksums):
-                        raise rasterio.errors.RasterioIOError("part of it was lost, as on a full disk")
-                with optimized.open("rb") as source:
-                    shutil.copyfileobj(source, out)
-        except (rasterio.errors.RasterioError, CPLE_BaseError) as error:
-            raise OutputError(f"the {product} cannot be written in TMPDIR: {error.__cause__ or error}") from error
+        crs, parts = self.crs(product), self._parts(getattr(self._terrain, _SURFACES[product]))
+        place = {"width": self._width, "height": self._height, "transform": self._transform}
+        write_cog(out, parts, place | {"crs": crs and _for_geotiff(crs)}, self._unit, _TITLES[product])
 
-    def _write_plain(self, path: Path, product: Product) -> list[tuple[Window, int]]:
-        """Return the checksum of each part."""
-        crs, checksums = self.crs(product), []
-        layout = {"width": self._width, "height": self._height, "count": 1, "dtype": "float32", "nodata": NODATA}
-        place = {"transform": self._transform, "crs": crs and crs.to_wkt()}
-        with rasterio.open(path, "w", "GTiff", tiled=True, sparse_ok=True, bigtiff="yes", **layout, **place) as raster:
-            raster.units, raster.descriptions = [self._unit], [_TITLES[product]]
-            for window, heights in self._parts(getattr(self._terrain, _SURFACES[product])):
-                raster.write(heights, 1, window)
-                checksums.append((window, zlib.crc32(heights.data)))
-        return checksums
-
-    def _parts(self, surface: Surface) -> Iterator[tuple[Window, np.ndarray]]:
+    def _parts(self, surface: Surface) -> Iterator[Part]:
         """Each tile's share of the raster, in rows from the north."""
         for key in sorted(self._top.samples.counts):
             corner = np.array(key) * TILE

@@ -78,7 +78,9 @@ def stac_item(
 
 
 def _projection(crs: pyproj.CRS | None) -> dict[str, Any]:
-    code = crs and (crs.to_authority(min_confidence=90) or crs.to_2d().to_authority())
+    plan = crs and crs.to_2d()
+    plan = plan.source_crs if plan and plan.is_bound else plan  # as when WKT has TOWGS84
+    code = crs and plan and (crs.to_authority(min_confidence=90) or plan.to_authority())
     return {"proj:code": ":".join(code) if code else None, "proj:wkt2": crs.to_wkt() if crs else None}
 
 
