@@ -10,16 +10,21 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
+
+import laspy
 
 import tilelabel
 from benchmarks import suite
+from tests.clouds import cut_up
 from tests.servers import TILELABEL, Service, serving
 from tilelabel.formats import open_cloud
 
 PEERS = Path(__file__).with_name("peers.py")
 SMRF_BYTES_PER_POINT = 140
 OPEN3D_MOST_POINTS = 1_000_000  # it takes minutes on those
+IN_MEMORY_MOST_POINTS = 20_000_000  # for the ways that begin by reading the whole file
 # Linux starts a child's peak memory at its parent's, so a small launcher measures it.
 _LAUNCHER = (
     "import resource, subprocess, sys, time; started = time.perf_counter();"
@@ -53,6 +58,16 @@ def compare(tile: Path, folder: Path, service: Service, repeats: int, arguments:
     ways["command"] = lambda: as_process(TILELABEL, "label", tile, result, "--device", device)
     ways["Python, warm"] = lambda: as_call(lambda: reports.append(tilelabel.label(tile, result, device=device)))
     ways["REST, warm"] = lambda: as_call(lambda: service.label(tile, result, device=device))
+    if tile.suffix == ".laz" and points <= IN_MEMORY_MOST_POINTS:
+        client, las, pieces = tilelabel.Client(str(service.http.base_url)), laspy.read(tile), folder / "pieces"
+        for old in (pieces, folder / "out"):
+            shutil.rmtree(old, ignore_errors=True)
+        cut_up(tile, pieces, 4)
+        fresh = (folder / f"out/{number}" for number in count())  # or else the results would be up to date
+        ways["Client, warm"] = lambda: as_call(lambda: client.label(tile, result, device=device))
+        ways["laspy, warm"] = lambda: as_call(lambda: tilelabel.label_points(las, device=device))
+        ways["folder of 16"] = lambda: as_process(TILELABEL, "label", pieces, next(fresh), "--device", device)
+        ways["set of 16"] = lambda: as_call(lambda: client.label_folder(pieces, next(fresh), device=device))
 
     rounds = []
     for _ in range(repeats):  # taking turns spreads any drift of the machine over all the ways

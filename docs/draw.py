@@ -1,4 +1,4 @@
-"""Draw the pictures of the README and the model's page: python -m docs.draw CORPUS"""
+"""Draw the pictures of the models' pages: python -m docs.draw CORPUS"""
 
 import json
 import sys
@@ -57,14 +57,13 @@ def save(name: str, views: dict[str, np.ndarray], codes: list[int], height: floa
 def main(manifest: Path) -> None:
     corpus = json.loads(manifest.read_text())
 
-    def view(name: str, width: int, errors_only: bool = True, side: float = np.inf) -> np.ndarray:
+    def view(name: str, width: int, side: float = np.inf) -> np.ndarray:
         entry = next(entry for entry in corpus["files"] if entry["file"] == f"val/{name}.laz")
         las = laspy.read(manifest.parent / entry["file"])
         verdicts = judge(las, entry, corpus["schemes"][entry["scheme"]], DEFAULT_MODEL)
         verdicts = verdicts[(np.abs(verdicts["xyz"] - np.median(verdicts["xyz"], 0)) < side / 2).all(1)]
         colours = PALETTE[verdicts["code"]]
-        if errors_only:
-            colours[verdicts["right"]] = 0.9
+        colours[verdicts["right"]] = 0.9
         return render(verdicts["xyz"], colours, width)
 
     errors = {
