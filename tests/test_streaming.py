@@ -38,7 +38,7 @@ def test_crowded_blocks_among_others_get_nearly_the_same_labels_in_any_order(tmp
     xyz = simulate(size=100, density=12).xyz - ORIGIN - [25, 25, 0]  # most of it in one of four blocks
     xyz = np.vstack([xyz, np.tile([60, 60, 300], (200_000, 1))])
     order, roomy = np.random.default_rng(0).permutation(len(xyz)), labels_of(tmp_path, xyz)
-    monkeypatch.setattr("tilelabel.tiling.MAX_BLOCK_POINTS", 150_000)
+    monkeypatch.setattr("tilelabel.blocks.MAX_BLOCK_POINTS", 150_000)
     monkeypatch.setattr("tilelabel.formats.cloud.CHUNK_POINTS", 30_000)
     crowded = labels_of(tmp_path, xyz)
     assert 0.97 < (crowded == roomy)[:-200_000].mean() < 1

@@ -6,11 +6,11 @@ import pytest
 import tilelabel
 from model_export.presets import PRESETS
 from tests.clouds import classes_of
+from tilelabel.blocks import BlockStore
 from tilelabel.bundle import CARD_FILE, Bundle, named_bundle
 from tilelabel.errors import ModelError
 from tilelabel.inference import load_network
 from tilelabel.potentials import crop_around, plan_crops
-from tilelabel.tiling import BlockStore
 from tilelabel.voting import Panel, Seams, vote
 
 

@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from api_schemas.model_card import Preprocessing
+from tilelabel.overlaps import Overlaps
 from tilelabel.steps.orders import Inspected
 from tilelabel.tiling import BlockKey
 
-# Shares of a box. Buffered tiles overlap less; copies, scans of other days and scans in local coordinates, more.
-MOST_OVERLAP, MOST_INSIDE = 1 / 3, 0.9
 _SLACK = 1.0  # metres, for rounded headers
 _THINNEST = 1e-3  # metres, so that a line of points has an area
 
@@ -24,21 +23,16 @@ class Layout:
         usual, systems = known.pop() if len(known) == 1 else None, dict[object, int]()
         keys = [(footprint.system or usual, headers[tile].frame.meridian) for tile, footprint in located.items()]
         self._groups = np.array([systems.setdefault(key, len(systems)) for key in keys], int)
-        self._is_on_earth = np.array(
-            [bool(each.system or headers[n].frame.meridian is not None) for n, each in located.items()], bool
-        )
         margin = np.array([-1, -1, 1, 1])
         self._bulks = np.reshape([each.bulk for each in located.values()], (-1, 4)) + margin * _THINNEST
-        self._areas = (self._bulks[:, 2:] - self._bulks[:, :2]).prod(1)
-        self._by_west = np.argsort(self._bulks[:, 0], kind="stable")
-        self._wests, self._widest = self._bulks[self._by_west, 0], np.diff(self._bulks[:, ::2]).max(initial=0)
         reach = np.reshape([each.reach for each in located.values()], (-1, 4)) + margin * (settings.halo + _SLACK)
         self._blocks = reach // settings.block_size  # the first and last in x and y
-        # Those that cover a tile of at most their own size.
-        self.covering = [
-            tile for tile, row in self._rows.items() if (self._areas[self._clashes(row)] <= self._areas[row]).any()
-        ]
-        self.set_apart = dict(self._set_apart()) if self.covering else {}  # each with a tile that it overlaps
+        has_crs = [bool(each.system) or headers[tile].frame.meridian is not None for tile, each in located.items()]
+        overlaps = Overlaps(self._bulks, self._groups, np.array(has_crs, bool))
+        self.covering: list[int] = self._tiles[overlaps.covering()].tolist()
+        self.set_apart: dict[int, int] = {}  # each with a tile that it overlaps
+        for row, rival in overlaps.losers() if self.covering else ():
+            self._groups[row], self.set_apart[int(self._tiles[row])] = len(located) + row, int(self._tiles[rival])
         self.order = [*self._sweep(), *(tile for tile in headers if tile not in located)]
 
     def group(self, tile: int) -> int:
@@ -52,31 +46,6 @@ class Layout:
         around = np.r_[boxes[:, :2].min(0, initial=2**62), boxes[:, 2:].max(0, initial=-(2**62))]
         rows = np.flatnonzero(_adjoin(self._blocks, around) & (self._groups == self._groups[row]))
         return sorted({tile, *self._tiles[rows[_adjoin(self._blocks[rows, None], boxes).any(1)]].tolist()})
-
-    def _clashes(self, row: int) -> np.ndarray:
-        own = self._bulks[row]
-        rows = self._by_west[slice(*np.searchsorted(self._wests, [own[0] - self._widest, own[2]]))]
-        sides = np.minimum(self._bulks[rows, 2:], own[2:]) - np.maximum(self._bulks[rows, :2], own[:2])
-        smaller, larger = (
-            np.minimum(self._areas[rows], self._areas[row]),
-            np.maximum(self._areas[rows], self._areas[row]),
-        )
-        # Files with a CRS show the same land, so a narrow tile may lie mostly in its neighbour's buffer.
-        lenient = np.minimum(MOST_OVERLAP * larger, MOST_INSIDE * smaller)
-        is_over = sides.clip(0).prod(1) > np.where(
-            self._is_on_earth[rows] & self._is_on_earth[row], lenient, MOST_OVERLAP * smaller
-        )
-        return rows[is_over & (self._groups[rows] == self._groups[row]) & (rows != row)]
-
-    def _set_apart(self) -> Iterator[tuple[int, int]]:
-        """Of two that overlap, the larger stays in the group."""
-        stays = np.zeros(len(self._areas), bool)
-        for row in np.argsort(-self._areas, kind="stable"):
-            clashes = self._clashes(row)
-            if len(rivals := clashes[stays[clashes]]):
-                self._groups[row] = len(stays) + row
-                yield int(self._tiles[row]), int(self._tiles[rivals[0]])
-            stays[row] = not len(rivals)
 
     def _sweep(self) -> Iterator[int]:
         """Group by group, in rows across its shorter side."""

@@ -6,7 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
-from tilelabel.tiling import MAX_BLOCK_POINTS, BlockKey
+from tilelabel.blocks import MAX_BLOCK_POINTS
+from tilelabel.tiling import BlockKey
 
 POINT_BYTES, RASTER_BYTES = 80, 3_000_000  # for a block in progress
 

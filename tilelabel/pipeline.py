@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from api_schemas.report import Stage
+from tilelabel.blocks import with_neighbours
 from tilelabel.errors import BadFileError, TilelabelError
 from tilelabel.formats.cloud import chunk_spans
 from tilelabel.layout import Layout, halvings, regions
 from tilelabel.progress import stage_shares
 from tilelabel.steps.crew import Crew
 from tilelabel.steps.orders import Deal, Dealt, Inspect, Inspected, Returns, Stitch, Stitched, Vote
-from tilelabel.tiling import BlockKey, with_neighbours
+from tilelabel.tiling import BlockKey
 
 
 @dataclass
@@ -184,6 +185,7 @@ class Run:
         for tile in list(self._open):
             if self._unwritten.isdisjoint(self.layout.neighbours(tile)):
                 del self._open[tile]
-        needed = {each.file for state in self._open.values() for each in (*state.dealt, *state.returns)}  # type: ignore[attr-defined]
+        needed = {part.file for state in self._open.values() for part in state.dealt}
+        needed |= {returns.file for state in self._open.values() for returns in state.returns}
         self._crew.bench.shelf.discard(sorted(self._files - needed))
         self._files = needed

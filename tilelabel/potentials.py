@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from api_schemas.model_card import Preprocessing
+from tilelabel.blocks import Block
 from tilelabel.geometry.hashing import scramble_rows
 from tilelabel.geometry.voxels import MM_PER_METRE, VoxelGrid
 from tilelabel.inference import Network, Request
-from tilelabel.tiling import Block
 from tilelabel.turning import turned_inputs
 
 SMOOTHING = 0.95  # the share of a point's probabilities that outlasts a further crop

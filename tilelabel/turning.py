@@ -3,9 +3,9 @@
 import numpy as np
 
 from api_schemas.model_card import Preprocessing
+from tilelabel.blocks import Block
 from tilelabel.geometry.preprocess import NetworkInputs, preprocess
 from tilelabel.geometry.voxels import MM_PER_METRE
-from tilelabel.tiling import Block
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, however many are taken
 

@@ -15,13 +15,14 @@ import numpy as np
 from api_schemas.model_card import Preprocessing
 from api_schemas.options import Voting
 from tilelabel import asprs
+from tilelabel.blocks import Block, in_square
 from tilelabel.coverage import Coverage
 from tilelabel.geometry.kernel import kernel
 from tilelabel.geometry.terrain import heights_above_ground
 from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
 from tilelabel.inference import Network, Request
 from tilelabel.potentials import add_crop_votes
-from tilelabel.tiling import Block, BlockKey, in_square
+from tilelabel.tiling import BlockKey
 from tilelabel.turning import turned_inputs
 
 _ZONES = 9

@@ -11,9 +11,9 @@ from model_export.torch_backend import TorchBackend
 from model_export.training.tiles import Tile
 from tilelabel import asprs
 from tilelabel.attributes import pack_readings
+from tilelabel.blocks import BlockStore
 from tilelabel.inference import Network
 from tilelabel.metrics import Confusion
-from tilelabel.tiling import BlockStore
 from tilelabel.voting import Panel, Seams, vote
 
 SAMPLED_POINTS = 1_000_000  # about as many at most are scored while the run goes on

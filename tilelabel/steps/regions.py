@@ -8,13 +8,14 @@ from typing import BinaryIO
 import numpy as np
 
 from tilelabel import asprs
+from tilelabel.blocks import BlockStore, rows_of_tile, with_neighbours
 from tilelabel.labels import Judge, low_noise_choices
 from tilelabel.parallel import ordered_map, plan_batches
 from tilelabel.progress import OnShare, counting
 from tilelabel.steps.bench import Bench
 from tilelabel.steps.orders import Returns, Vote, Voted
 from tilelabel.steps.shelf import get, put
-from tilelabel.tiling import PIECE, BlockKey, BlockStore, piece_spans, rows_of_tile, with_neighbours
+from tilelabel.tiling import PIECE, BlockKey, piece_spans
 from tilelabel.voting import Ballots, Seams, Votes, vote
 
 
