@@ -200,6 +200,11 @@ def test_a_set_is_a_list_of_tiles_to_pick_from(page, service, village):
     assert painted(pixels(page), BUILDING).sum() > 1000
     page.get_by_role("link", name="All tiles").click()
     expect(tiles.get_by_role("link")).to_have_count(2)
+    page.go_back()
+    wait_until_drawn(page)
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Delete good.laz and 1 more").click()
+    expect(page.locator("#welcome")).to_be_visible()
 
 
 def test_an_outage_a_deleted_job_and_a_folder_are_explained(page, service, tmp_path):

@@ -170,7 +170,7 @@ def ogc_routes(store: JobStore, celery: Celery) -> APIRouter:
         outputs, wishes = results(row, base), wishes_of(row)
         if wishes.response == "document":
             return outputs
-        if wishes.wants_content and outputs:  # a tile without points has no rasters
+        if wishes.wants_content:
             (key,) = outputs
             if key == "metrics":
                 return JSONResponse(as_report(row).model_dump(mode="json"))

@@ -51,7 +51,7 @@ const newRow = (job) => new Row(job.filename, () => remove(job).catch(showError)
 async function remove(job) {
   if (!confirm(`Remove the job for ${job.filename}, with its files?`)) return;
   await request(linkOf(job, "self"), { method: "DELETE" });
-  if (job.id === selectedId()) select(null);
+  if ([location.hash, byId("to-set").hash].includes(addressOf(job))) select(null); // it, or a tile of it, is shown
   await turn(() => {});
 }
 

@@ -20,7 +20,7 @@ const header = (scope, ...content) => element("th", { scope }, ...content);
 const named = ({ code, name }) => [
   swatch(classColour(code)),
   element("span", { className: "name" }, name),
-  element("span", { className: "faint" }, ` ${code}`),
+  element("span", { className: "faint" }, name.endsWith(` ${code}`) ? "" : ` ${code}`), // not "class 64 64"
 ];
 
 function table(title, className, heads, rows) {
