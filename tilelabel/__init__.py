@@ -4,7 +4,7 @@ Heavy modules load on first use, so that the service and `--help` start without 
 """
 
 from collections.abc import Callable
-from os import PathLike, fspath
+from os import PathLike, environ, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +34,8 @@ __all__ = [
 ]
 
 AnyPath = str | PathLike[str]
+
+environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime keeps a device id and reports to its makers
 
 
 def __getattr__(name: str) -> "type[Client]":
