@@ -79,6 +79,15 @@ def test_sparse_neighbours_line_up_without_a_gap(tmp_path):
     assert np.abs(dtm - land(x - CORNER[0], y - CORNER[1])).mean() < 0.05
 
 
+@pytest.mark.parametrize("resolution", [0.1, 0.2, 1])
+def test_points_on_a_tiles_edges_do_not_make_its_raster_overlap_the_next(tmp_path, resolution):
+    xyz = np.add([*scene(size=(50, 50))[0], [0, 0, 300], [50, 50, 317]], [770_501, 6_277_503, 0])
+    make(tmp_path, xyz, [2] * len(xyz), products="dsm", resolution=resolution)
+    with rasterio.open(tmp_path / "out.dsm.tif") as raster:
+        assert raster.bounds == pytest.approx((770_501, 6_277_503, 770_551, 6_277_553), abs=1e-3)
+        assert raster.read_masks(1).all()
+
+
 @pytest.mark.parametrize(
     ("vlrs", "options", "crs", "per_metre", "unit"),
     [
@@ -117,12 +126,13 @@ def test_overridden_units_change_the_crs_so_that_the_raster_stays_in_place(tmp_p
         assert raster.units == ("metre",)
 
 
-def test_a_code_for_metres_with_a_key_for_feet_does_not_move_the_raster(tmp_path):
-    make(tmp_path, [[1e6, 2e5, 1]], [2], "out.copc.laz", [geokeys({1024: 1, 3072: 32118, 3076: 9003})])
+def test_a_code_for_metres_with_a_key_for_feet_does_not_move_the_raster(test_data, tmp_path):
+    source = test_data / "formats/pdal_mvk-thin.las"
+    points = laspy.read(source)
+    write_outputs(source, tmp_path / "out.copc.laz", points.classification, products="dtm")
     with rasterio.open(tmp_path / "out.dtm.tif") as raster:
-        place = pyproj.Transformer.from_crs(raster.crs, 2263).transform(*raster.xy(0, 0))
-    assert place == pytest.approx((1e6, 2e5), abs=2)
-    assert pyproj.CRS(laspy.read(tmp_path / "out.copc.laz").header.parse_crs()).to_json_dict().get("id") is None
+        to_state_plane = pyproj.Transformer.from_crs(pyproj.CRS(raster.crs).to_2d(), 2255)
+        assert to_state_plane.transform(*raster.bounds[:2]) == pytest.approx((points.x.min(), points.y.min()), abs=4)
 
 
 @pytest.mark.parametrize(
@@ -220,8 +230,8 @@ def test_a_stray_point_and_a_wrong_header_box_do_not_widen_the_rasters(tmp_path)
     warnings = write_outputs(source, tmp_path / "out.las", [*classes, 2], products="dtm", height_above_ground=True)
     assert "the rasters leave out points that lie far from all others: 1" in warnings
     dtm, x, y = read(tmp_path, "dtm")
-    assert dtm.shape == (40, 41)
-    assert np.abs(dtm - land(x, y))[:, :40].max() < 0.3
+    assert dtm.shape == (40, 40)
+    assert np.abs(dtm - land(x, y)).max() < 0.3
     assert np.abs(laspy.read(tmp_path / "out.las").HeightAboveGround).max() < 0.5
 
 
@@ -230,7 +240,7 @@ def test_a_diagonal_corridor_is_stored_sparsely_or_refused_if_too_fine(tmp_path)
     xyz = np.column_stack([along, along, along / 100])
     make(tmp_path, xyz, [2] * 8000, products="dtm")
     with rasterio.open(tmp_path / "out.dtm.tif") as raster:
-        assert raster.shape == (8000, 8000)
+        assert raster.shape == (7999, 7999)
         assert np.ravel(list(raster.sample([(5000.5, 5000.5), (10, 5000)]))) == pytest.approx([50, -9999], abs=0.02)
     assert (tmp_path / "out.dtm.tif").stat().st_size < 500_000
     stages = set()

@@ -48,7 +48,9 @@ class Rasters:
         kept = tiles_within_reach(counts, terrain.grid)
         self.strays = counts.total() - sum(counts[key] for key in kept)
         boxes = np.array([terrain.boxes[key] for key in kept] or [np.zeros((2, 2), int)])
-        self._low, self._end = boxes[:, 0].min(0), boxes[:, 1].max(0) + 1
+        self._low = boxes[:, 0].min(0)
+        # Points on the far edge itself add no cells, which in a mosaic would hide the neighbour's.
+        self._end = np.maximum(boxes[:, 1].max(0), self._low + 1)
         self._width, self._height = (self._end - self._low).tolist()
         self._transform = rasterio.Affine(cell, 0, self._low[0] * cell, 0, -cell, self._end[1] * cell)
         # Gaps are measured in cells of at least a metre, so that a halo spans them.

@@ -19,6 +19,7 @@ from tilelabel.tiling import MAX_DISTANCE, MAX_HEIGHT
 
 LEFT_OUT, OTHER, GROUND, VEGETATION = range(4)  # a point's role
 _ROLES_BY_NAME = {"ground": GROUND, "terrain": GROUND, "water": GROUND, "vegetation": VEGETATION, "noise": LEFT_OUT}
+_NUDGE = 1e-6  # cells: rounding must not put a point that is on an edge before it
 HEIGHT_STEPS = 1024  # to the unit of Z: finer ones would only make files larger
 
 
@@ -47,16 +48,18 @@ class Grid:
 def _in_cells(xyz: np.ndarray, marks: np.ndarray, cell: float, farthest: float, highest: float) -> np.ndarray:
     samples, count = np.empty((len(marks), 4)), 0
     for point, mark in enumerate(marks):
-        x, y, z = xyz[0, point] / cell, xyz[1, point] / cell, xyz[2, point]
+        x, y, z = xyz[0, point] / cell + _NUDGE, xyz[1, point] / cell + _NUDGE, xyz[2, point]
         samples[count, 0], samples[count, 1], samples[count, 2], samples[count, 3] = x, y, z, mark
         count += (mark != 0) & (abs(x) <= farthest) & (abs(y) <= farthest) & (abs(z) <= highest)
     return samples[:count]
 
 
 @kernel
-def _gather(points: np.ndarray, ground: np.ndarray, tops: np.ndarray) -> None:
-    """Add to each cell's moments of the ground, and raise its highest point and highest vegetation."""
+def _gather(points: np.ndarray, ground: np.ndarray, tops: np.ndarray, box: np.ndarray) -> None:
+    """Add to each cell's moments of the ground, raise its highest point and highest vegetation, and widen the box."""
     for at in range(len(points)):
+        for axis in range(2):
+            box[0, axis], box[1, axis] = min(box[0, axis], points[at, axis]), max(box[1, axis], points[at, axis])
         x, y, z, role = int(points[at, 0]), int(points[at, 1]), points[at, 2], points[at, 3]
         tops[0, x, y] = max(tops[0, x, y], z)
         if role == VEGETATION:
@@ -81,7 +84,7 @@ class Terrain:
 
     def __init__(self, scratch: BinaryIO, grid: Grid) -> None:
         self._scratch, self.grid, self.points = scratch, grid, Tiles(scratch)
-        self.boxes: dict[TileKey, np.ndarray] = {}  # each tile's first and last cell with points, once `top` is made
+        self.boxes: dict[TileKey, np.ndarray] = {}  # each tile's cell edges around its points, once a surface is made
         self._stored: dict[TileKey, int] = {}  # where the scratch file has windows of the ground
 
     def add(self, xyz: np.ndarray, roles: np.ndarray) -> None:
@@ -98,8 +101,7 @@ class Terrain:
     def top(self) -> Surface:
         surface = Surface(self._scratch, has_steps=True)
         for key, _, (highest, _) in self._cells():
-            surface.add(samples := _at_centres(key, highest, highest))
-            self.boxes[key] = np.floor([samples[:, :2].min(0), samples[:, :2].max(0)]).astype(np.int64)
+            surface.add(_at_centres(key, highest, highest))
         return surface
 
     @cached_property
@@ -114,8 +116,10 @@ class Terrain:
     def _cells(self) -> Iterator[tuple[TileKey, np.ndarray, np.ndarray]]:
         for key in sorted(self.points.counts):
             moments, tops = np.zeros((TILE, TILE, 4)), np.full((2, TILE, TILE), -np.inf, np.float32)
+            box = np.array([[TILE, TILE], [0, 0]], np.float32)
             for piece in self.points.read(key):
-                _gather(piece, moments, tops)
+                _gather(piece, moments, tops, box)
+            self.boxes[key] = np.array([np.floor(box[0]), np.ceil(box[1])], np.int64) + np.array(key) * TILE
             yield key, moments, tops
 
     def heights(self, xyz: np.ndarray) -> np.ndarray:
