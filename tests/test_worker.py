@@ -45,8 +45,8 @@ def test_a_killed_worker_is_replaced_and_its_job_finished(county, tmp_path):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda stop: stop.name)
 def test_stopping_the_service_stops_its_worker_and_loses_no_job(county, tmp_path, stop):
-    with serving(tmp_path) as service:
-        job = service.submit(county, **SLOW)
+    with serving(tmp_path, threads=1) as service:
+        job = service.submit(county, votes=20)  # must outlast the shutdown
         service.wait(job, inferring)
         workers = service.process.children(recursive=True)
         service.process.send_signal(stop)
