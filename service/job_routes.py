@@ -36,6 +36,12 @@ def announce(row: JobRow, afterwards: BackgroundTasks, celery: Celery) -> None:
     afterwards.add_task(wake_worker, celery)
 
 
+def accepted(row: JobRow, response: Response, afterwards: BackgroundTasks, celery: Celery) -> Job:
+    announce(row, afterwards, celery)
+    response.headers["Location"] = f"{JOBS}/{row.id}"
+    return as_job(row)
+
+
 def remove_job(store: JobStore, row: JobRow, afterwards: BackgroundTasks) -> None:
     if row.set_id:
         raise HTTPException(409, f"the job is a tile of a set, which is deleted as a whole: {JOBS}/{row.set_id}")
@@ -73,9 +79,7 @@ def job_routes(store: JobStore, celery: Celery) -> APIRouter:
     ) -> Job:
         """Send a tile to be labelled, then poll the `Location` of the answer."""
         row = submit(form, owner, idempotency_key, store, queue_job)
-        announce(row, afterwards, celery)
-        response.headers["Location"] = f"{JOBS}/{row.id}"
-        return as_job(row)
+        return accepted(row, response, afterwards, celery)
 
     @router.get("")
     def list_jobs(

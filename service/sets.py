@@ -14,10 +14,9 @@ from jobstore.outbound import check_input_url
 from jobstore.rows import JobRow
 from jobstore.scratch import scratch_folder
 from jobstore.store import JobStore
-from service.admission import JOBS, SETS, Owner
+from service.admission import SETS, Owner
 from service.intake import BYTES_PER_POINT, check_options, name_in, passes, save, submit, whole_upload
-from service.job_routes import IdempotencyKey, announce
-from service.lookup import as_job
+from service.job_routes import IdempotencyKey, accepted
 from service.problems import documented
 from service.submission import MAX_URL_LENGTH, JobForm, plain_name, refusing_slips
 
@@ -35,9 +34,13 @@ class SetForm(JobForm):
     url: list[Url] = Field([], description="http, https or s3 URLs.")
     separately: bool = Field(False, description="Take no context from other tiles.")
 
+    @property
+    def tile_count(self) -> int:
+        return len(self.file) + len(self.upload) + len(self.url)
+
     @model_validator(mode="after")
     def _has_tiles(self) -> Self:
-        if not 0 < len(self.file) + len(self.upload) + len(self.url) <= MAX_SET_TILES:
+        if not 0 < self.tile_count <= MAX_SET_TILES:
             raise ValueError(f"a set takes 1 to {MAX_SET_TILES:,} tiles, each as a file, an upload or a url")
         return self
 
@@ -61,17 +64,15 @@ def set_routes(store: JobStore, celery: Celery) -> APIRouter:
     ) -> Job:
         """Send adjacent tiles to be labelled without seams. A bad one fails alone."""
         row = submit(form, owner, idempotency_key, store, _queue)
-        announce(row, afterwards, celery)
-        response.headers["Location"] = f"{JOBS}/{row.id}"
-        return as_job(row)
+        return accepted(row, response, afterwards, celery)
 
     return router
 
 
 def _queue(job: JobRow, form: SetForm, store: JobStore) -> None:
     check_options(job, form, store.settings)
-    if (count := len(form.file) + len(form.upload) + len(form.url)) > (limit := store.settings.max_queued_jobs):
-        raise HTTPException(422, f"the set has {count:,} tiles, and the limit is {limit:,} waiting jobs")
+    if form.tile_count > (limit := store.settings.max_queued_jobs):
+        raise HTTPException(422, f"the set has {form.tile_count:,} tiles, and the limit is {limit:,} waiting jobs")
     for url in form.url:
         check_input_url(url, store.settings)
     uploads = [whole_upload(store, job.owner, given) for given in form.upload]

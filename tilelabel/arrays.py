@@ -15,7 +15,7 @@ from tilelabel.errors import BadFileError
 from tilelabel.formats import Cloud, open_cloud
 from tilelabel.formats.cloud import chunk_spans
 from tilelabel.formats.output import naming_write_errors
-from tilelabel.formats.ply_reader import PlyCloud
+from tilelabel.formats.ply_reader import PlyCloud, too_large_for_float32
 
 FIELDS = (*PLY_ROLES[3:], "withheld")
 _CRS_WRITERS = ("LASF_Projection", "liblas")
@@ -59,7 +59,7 @@ def _columns(points: object, fields: Mapping[str, ArrayLike]) -> dict[str, np.nd
     xyz = _numbers("the points", points)
     if xyz.ndim != 2 or xyz.shape[1] != 3:
         raise BadFileError(f"the points must be laspy's, or an array of shape (N, 3), and their shape is {xyz.shape}")
-    if xyz.dtype == np.float32 and (np.abs(xyz) > 2**17).any(1).sum() > len(xyz) / 2:
+    if xyz.dtype == np.float32 and too_large_for_float32(xyz.T):
         raise BadFileError("the points are float32, and too large for that to hold centimetres: read them as float64")
     columns = dict(zip("xyz", xyz.T, strict=True)) | {name: _numbers(name, each) for name, each in fields.items()}
     for name, values in columns.items():

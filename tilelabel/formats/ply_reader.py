@@ -42,6 +42,11 @@ def whole_numbers(values: np.ndarray, highest: int) -> np.ndarray:
     return np.asarray((values >= 0) & (values <= np.int64(highest)) & (values == np.floor(values)))
 
 
+def too_large_for_float32(coordinates: np.ndarray) -> bool:
+    """Whether most of (axes, N) points lie where it cannot hold centimetres."""
+    return bool((np.abs(coordinates) > _FLOAT32_REACH).any(0).sum() > coordinates.shape[1] / 2)
+
+
 class PlyCloud:
     format: FileFormat = "ply"
     can_seek = False
@@ -107,7 +112,7 @@ class PlyCloud:
         for records in self.records():
             xyz = self.coordinates(records)
             single = xyz[[records.dtype[self.fields[axis]].name == "float32" for axis in "xyz"]]
-            if (np.abs(single) > _FLOAT32_REACH).any(0).mean() > 0.5:
+            if too_large_for_float32(single):
                 self.warnings.add(
                     "the file's 32-bit coordinates are too large to hold centimetres: save it with doubles"
                 )
