@@ -1,1 +1,4 @@
-"""The contracts that the library, the service and their clients share."""
+"""The pydantic contracts that the library, the service and the client share.
+
+They cover options, jobs, reports, model cards and errors.
+"""

@@ -19,7 +19,7 @@ import tilelabel
 from benchmarks import suite
 from tests.clouds import cut_up
 from tests.servers import TILELABEL, Service, serving
-from tilelabel.formats import open_cloud
+from tilelabel.formats.opening import open_cloud
 
 PEERS = Path(__file__).with_name("peers.py")
 SMRF_BYTES_PER_POINT = 140

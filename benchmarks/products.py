@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import suite
 from benchmarks.beside_smrf import as_process
 from tests.servers import TILELABEL
-from tilelabel.formats import open_cloud
+from tilelabel.formats.opening import open_cloud
 from tilelabel.warm_up import warm_up
 
 CASES = ["small.laz", "usual.laz", "usual.las", "sparse.laz", "huge.laz"]

@@ -13,7 +13,7 @@ import numpy as np
 
 import tilelabel
 from api_schemas.options import DEFAULT_MODEL
-from tilelabel.bundle import find_bundle
+from tilelabel.inference.bundle import find_bundle
 
 CODES = {"other": [1], "ground": [2], "vegetation": [3, 4, 5], "building": [6], "noise": [7, 18], "water": [9]}
 CODES |= {"wire": [14], "tower": [15], "bridge": [17]}

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 
 from api_schemas.options import DEFAULT_MODEL
 from benchmarks.trust import judge
-from model_export.simulation import simulate
+from model_export.simulation.simulator import simulate
 from tilelabel.asprs import class_names
 
 COLOURS = {2: "#d9b877", 3: "#b5d66b", 4: "#6fb548", 5: "#2e7d3c", 6: "#d9503f", 9: "#3f86d9", 1: "#8d6fc0"}

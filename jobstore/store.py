@@ -7,14 +7,14 @@ from importlib import import_module
 
 from sqlalchemy.orm import sessionmaker
 
-from jobstore.database import connect, migrate
-from jobstore.files import FileStore, FolderStore
-from jobstore.keys import KeyTable
-from jobstore.queue import JobQueue
+from jobstore.database.connection import connect, migrate
+from jobstore.database.jobs import JobTable
+from jobstore.database.keys import KeyTable
+from jobstore.database.queue import JobQueue
+from jobstore.database.steps import StepTable
+from jobstore.database.uploads import UploadTable
+from jobstore.files.file_store import FileStore, FolderStore
 from jobstore.settings import Settings
-from jobstore.steps import StepTable
-from jobstore.table import JobTable
-from jobstore.uploads import UploadTable
 
 
 class JobStore:
@@ -30,7 +30,7 @@ class JobStore:
         """Opened on first use, since the S3 client's threads would not survive a worker's fork."""
         if self.settings.storage_url is None:
             return FolderStore(self.settings.make_data_dir() / "jobs")
-        from jobstore.s3 import BucketStore  # needs the [production] extra
+        from jobstore.files.s3 import BucketStore  # needs the [production] extra
 
         return BucketStore(self.settings.storage_url)
 
@@ -41,7 +41,7 @@ class JobStore:
 @contextmanager
 def migrated_store(settings: Settings) -> Iterator[JobStore]:
     if settings.storage_url or settings.input_folders:
-        import_module("jobstore.s3")  # a missing extra should stop the start, not fail every job
+        import_module("jobstore.files.s3")  # a missing extra should stop the start, not fail every job
     with closing(JobStore(settings)) as store:
         migrate(store.engine)
         yield store

@@ -1,1 +1,4 @@
-"""Networks, training, scene simulation and export to a bundle: the only package that imports torch."""
+"""Networks, scene simulation, training data, training and export to a bundle.
+
+This is the only package that imports torch.
+"""

@@ -17,11 +17,11 @@ from model_export.networks.segmenter import Segmenter
 from model_export.slabs import reduce_in_slabs
 from model_export.training.batches import join
 from model_export.training.checkpoint import Checkpoint
-from tilelabel.bundle import BACKBONE_FILE, CARD_FILE, HEAD_FILE, WEIGHTS_FILE, Bundle
 from tilelabel.geometry.preprocess import NetworkInputs, preprocess
-from tilelabel.geometry.surroundings import NO_SURROUNDINGS
 from tilelabel.geometry.voxels import MM_PER_METRE
-from tilelabel.onnx_backend import backbone_feed
+from tilelabel.geometry.wide_context import NO_SURROUNDINGS
+from tilelabel.inference.bundle import BACKBONE_FILE, CARD_FILE, HEAD_FILE, WEIGHTS_FILE, Bundle
+from tilelabel.inference.onnx_backend import backbone_feed
 
 
 class _Embeddings(nn.Module):

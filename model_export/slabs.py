@@ -6,7 +6,7 @@ slab's size, so that a GPU can still take all voxels at once.
 
 import onnx
 
-from tilelabel.onnx_backend import SLAB_INPUT
+from tilelabel.inference.onnx_backend import SLAB_INPUT
 
 _CUT = """
     {indices}_rows = Shape<end = 1>({indices})

@@ -8,8 +8,8 @@ import torch
 
 from model_export.networks.layers import Levels
 from model_export.networks.segmenter import Segmenter
-from tilelabel.bundle import Bundle
 from tilelabel.geometry.pyramid import Pyramid
+from tilelabel.inference.bundle import Bundle
 
 
 def open_backend(bundle: Bundle, on_gpu: bool) -> "TorchBackend":

@@ -1,1 +1,4 @@
-"""The HTTP API."""
+"""The HTTP API and its web page.
+
+`app` builds it from routes, middleware and background work.
+"""

@@ -12,17 +12,17 @@ from starlette.middleware.cors import CORSMiddleware
 
 from api_schemas.model_card import ModelCard
 from jobstore.store import JobStore
-from service.admission import DOCS_FILES, Admission, Owner
-from service.chores import doing_chores
-from service.job_routes import job_routes
-from service.monitoring import RequestTimer, monitoring_routes
-from service.ogc.routes import ogc_routes
-from service.page_routes import add_page
+from service.background.maintenance import doing_chores
+from service.middleware.auth_and_limits import DOCS_FILES, Admission, Owner
+from service.middleware.origins import SiteGuard
 from service.problems import answer_with_problems, documented
-from service.sets import set_routes
-from service.site_guard import SiteGuard
-from service.upload_routes import announce_tus, upload_routes
-from tilelabel.bundle import Bundle, bundle_folders
+from service.routes.jobs import job_routes
+from service.routes.monitoring import RequestTimer, monitoring_routes
+from service.routes.ogc.routes import ogc_routes
+from service.routes.page import add_page
+from service.routes.sets import set_routes
+from service.routes.uploads import announce_tus, upload_routes
+from tilelabel.inference.bundle import Bundle, bundle_folders
 from worker.broker import create_celery
 from worker.embedded import embedded_worker
 

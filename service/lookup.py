@@ -8,9 +8,9 @@ from fastapi import HTTPException
 from api_schemas.job import Job, Link
 from api_schemas.job_files import RESULT, file_names
 from api_schemas.report import Report
-from jobstore.rows import JobRow, UploadRow
+from jobstore.database.rows import JobRow, UploadRow
 from jobstore.store import JobStore
-from service.admission import JOBS
+from service.middleware.auth_and_limits import JOBS
 
 _is_id = re.compile("[0-9a-f]{32}").fullmatch  # PostgreSQL would raise on some text
 

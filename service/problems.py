@@ -12,7 +12,7 @@ from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 
 from api_schemas.problem import Problem, describe_invalid
-from jobstore.files import StorageError
+from jobstore.files.file_store import StorageError
 from tilelabel.errors import OutputError, TilelabelError
 
 MEDIA_TYPE = "application/problem+json"

@@ -6,7 +6,7 @@ import socket
 
 import uvicorn
 
-from jobstore.files import StorageError
+from jobstore.files.file_store import StorageError
 from jobstore.logs import configure_logging
 from jobstore.settings import Settings
 from jobstore.store import migrated_store

@@ -17,18 +17,18 @@ from laspy.vlrs.vlrlist import VLRList
 
 from api_schemas.options import DEFAULT_MODEL, LabelOptions
 from api_schemas.report import Report
-from tilelabel.bundle import named_bundle
-from tilelabel.class_rules import ClassRules
-from tilelabel.formats import las_layout as layout
-from tilelabel.formats import open_cloud
 from tilelabel.formats.cloud import Verdicts
-from tilelabel.formats.copc import HIERARCHY, INFO
-from tilelabel.formats.declared_units import parse_crs
+from tilelabel.formats.crs.declared_units import parse_crs
+from tilelabel.formats.crs.units import resolve_frame
 from tilelabel.formats.extra_dimensions import CONFIDENCE
+from tilelabel.formats.las import layout
+from tilelabel.formats.las.copc import HIERARCHY, INFO
+from tilelabel.formats.opening import open_cloud
 from tilelabel.formats.output import choose_writer
-from tilelabel.formats.ply_header import type_name
-from tilelabel.formats.units import resolve_frame
-from tilelabel.products import Outputs
+from tilelabel.formats.ply.header import type_name
+from tilelabel.inference.bundle import named_bundle
+from tilelabel.labels.class_rules import ClassRules
+from tilelabel.products.outputs import Outputs
 
 NODES = {(0, 0, 0, 0): 70, (1, 0, 0, 0): 250, (1, 1, 0, 0): 30}  # level, x, y, z: points
 

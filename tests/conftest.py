@@ -8,11 +8,11 @@ from hypothesis import HealthCheck, settings
 import tilelabel
 from jobstore.settings import Settings
 from jobstore.store import migrated_store
-from model_export.simulation import simulate, write_scan
+from model_export.simulation.simulator import simulate, write_scan
 from tests.backends import missing_programs, running_backends
 from tests.servers import variables
-from tilelabel.bundle import named_bundle
-from tilelabel.inference import load_network
+from tilelabel.inference.bundle import named_bundle
+from tilelabel.inference.network import load_network
 
 settings.register_profile(
     "quick",

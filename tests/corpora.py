@@ -3,7 +3,7 @@
 import json
 
 from model_export.presets import PRESETS
-from model_export.simulation import simulate, write_scan
+from model_export.simulation.simulator import simulate, write_scan
 
 SCHEME = {"1": ["other"], "2": ["ground"], "4": ["vegetation"], "5": ["vegetation"], "6": ["building"]}
 TINY = {"network.widths": (16, 16, 16), "crops_per_step": 2, "crop_columns": 700}

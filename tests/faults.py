@@ -12,7 +12,7 @@ import httpx
 import psutil
 
 import tilelabel
-from model_export.simulation import simulate, write_scan
+from model_export.simulation.simulator import simulate, write_scan
 from tests.backends import Server
 from tests.servers import TILELABEL, Service, environment, free_port, wait_for
 

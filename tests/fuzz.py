@@ -17,8 +17,8 @@ import numpy as np
 
 from tests import clouds
 from tilelabel.errors import TilelabelError
-from tilelabel.formats import open_cloud
-from tilelabel.formats.units import resolve_frame
+from tilelabel.formats.crs.units import resolve_frame
+from tilelabel.formats.opening import open_cloud
 
 NUMBERS = [0, 1, 2, 7, 54, 127, 128, 255, 375, 50_000, 0xFFFF, 2**31 - 1, 2**31, 2**32 - 1, 2**63 - 1, 2**64 - 1]
 WORDS = (

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from model_export.training import augmentation
-from model_export.training.tiles import CLASS_BIT, Points
+from model_export.data import augmentation
+from model_export.data.tiles import CLASS_BIT, Points
 
 GROUND, VEGETATION, BUILDING = (CLASS_BIT[name] for name in ("ground", "vegetation", "building"))
 

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 import tilelabel
-from model_export.simulation import simulate
+from model_export.simulation.simulator import simulate
 from tests.clouds import classes_of, write_las
 from tilelabel.errors import DeviceError
-from tilelabel.inference import Network
-from tilelabel.onnx_backend import CPU, CUDA, OnnxBackend
+from tilelabel.inference.network import Network
+from tilelabel.inference.onnx_backend import CPU, CUDA, OnnxBackend
 
 
 class SmallDevice(OnnxBackend):
@@ -41,7 +41,9 @@ def tile(tmp_path_factory):
 
 
 def label_as_on_a_gpu(tile, out, bundle, backend, monkeypatch):
-    monkeypatch.setattr("tilelabel.steps.bench.load_network", lambda *_: Network(bundle.card, backend, on_gpu=True))
+    monkeypatch.setattr(
+        "tilelabel.pipeline.context.load_network", lambda *_: Network(bundle.card, backend, on_gpu=True)
+    )
     tilelabel.label(tile, out)
     return classes_of(out)
 

@@ -6,9 +6,8 @@ import tilelabel
 from api_schemas.model_card import ModelClass
 from api_schemas.options import LabelOptions
 from tests.clouds import classes_of, write_las, write_ply, xyz_columns
-from tilelabel.class_rules import ClassRules
 from tilelabel.errors import BadOptionError
-from tilelabel.metrics import reference_table
+from tilelabel.labels.class_rules import ClassRules, reference_table
 
 OWN_CLASSES = [
     ModelClass(name="floor", code=1, source_codes=[1, 1200]),

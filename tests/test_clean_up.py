@@ -2,12 +2,12 @@ import os
 
 import pytest
 
-from jobstore.files import StorageError
-from jobstore.garbage import remove_unless_claimed
-from jobstore.rows import GarbageRow, JobRow, UploadRow
-from jobstore.scratch import remove_dead_scratch, scratch_folder
+from jobstore.database.garbage import remove_unless_claimed
+from jobstore.database.rows import GarbageRow, JobRow, UploadRow
+from jobstore.files.file_store import StorageError
+from jobstore.files.scratch import remove_dead_scratch, scratch_folder
 from jobstore.settings import Settings
-from service.chores import clean_up
+from service.background.maintenance import clean_up
 from tests.test_job_table import add_job, change_all
 
 DAY = 86400

@@ -5,8 +5,8 @@ import pytest
 import tilelabel
 from tests.clouds import classes_of, make_las, rewrite, write_ply, xyz_columns
 from tilelabel.errors import BadFileError
-from tilelabel.formats import open_cloud
-from tilelabel.formats.las_layout import VLR_COUNT
+from tilelabel.formats.las.layout import VLR_COUNT
+from tilelabel.formats.opening import open_cloud
 
 XYZ, CLASSES, PERCENTS = [[1, 2, 3], [4, 5, 6], [7, 8, 9]], [2, 6, 5], [0, 57, 100]
 SHARES = pytest.approx([0, 0.57, 1])

@@ -6,8 +6,8 @@ import pytest
 import tilelabel
 from tests.clouds import geokeys, make_las, noisy_las, run_pdal, write_las, write_outputs
 from tilelabel.errors import BadFileError, TilelabelError
-from tilelabel.formats import open_cloud
-from tilelabel.formats.copc import is_copc
+from tilelabel.formats.las.copc import is_copc
+from tilelabel.formats.opening import open_cloud
 
 
 @pytest.fixture(scope="module")

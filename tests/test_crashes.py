@@ -11,8 +11,8 @@ import tilelabel
 from tests.clouds import without_chunk_table, write_las
 from tests.servers import TILELABEL, alive, environment, wait_for
 from tilelabel.errors import BadFileError
-from tilelabel.formats import las_layout as layout
-from tilelabel.formats import open_cloud
+from tilelabel.formats.las import layout
+from tilelabel.formats.opening import open_cloud
 
 
 def start(*arguments, **options):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from model_export.datasets import DATASETS, find_dataset
+from model_export.data.datasets.catalog import DATASETS, find_dataset
 from model_export.training.plan import Request, plan
 from model_export.training.trainer import train
 from tests.clouds import write_las, write_ply, xyz_columns

@@ -8,7 +8,7 @@ import pyproj
 import pytest
 
 import tilelabel
-from model_export.simulation import simulate
+from model_export.simulation.simulator import simulate
 from tests.clouds import classes_of, cut_up, write_las
 from tests.servers import run_cli
 from tilelabel.errors import BadFileError, BadOptionError, OutputError
@@ -23,7 +23,7 @@ def whole(labelled_county):
 
 @pytest.fixture
 def one_at_a_time(monkeypatch):
-    monkeypatch.setattr("tilelabel.steps.crew.LocalCrew.wave_points", 1)
+    monkeypatch.setattr("tilelabel.pipeline.executor.LocalCrew.wave_points", 1)
 
 
 def statuses(summary):

@@ -6,9 +6,9 @@ from pydantic import ValidationError
 
 from api_schemas.options import LabelOptions
 from tests import fuzz
-from tilelabel.class_rules import ClassRules
 from tilelabel.errors import BadOptionError
-from tilelabel.formats.declared_units import parse_crs
+from tilelabel.formats.crs.declared_units import parse_crs
+from tilelabel.labels.class_rules import ClassRules
 
 PIECES = [
     "2",

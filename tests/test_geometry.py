@@ -8,15 +8,15 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial import distance
 
-from model_export.simulation import ORIGIN, simulate
+from model_export.simulation.simulator import ORIGIN, simulate
 from tilelabel.geometry.neighbours import ANY_REACH, REACH, nearest_neighbours
 from tilelabel.geometry.planes import NO_POINTS, add_point, fit_plane
 from tilelabel.geometry.preprocess import preprocess
 from tilelabel.geometry.pyramid import build_pyramid
 from tilelabel.geometry.surfaces import minimum_filter
-from tilelabel.geometry.surroundings import NO_SURROUNDINGS
 from tilelabel.geometry.terrain import heights_above_ground
 from tilelabel.geometry.voxels import voxelize
+from tilelabel.geometry.wide_context import NO_SURROUNDINGS
 
 seeds = st.integers(0, 2**32)
 

@@ -7,11 +7,11 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import update
 
-from jobstore.deliveries import MAX_DELIVERIES, claim_delivery, record_delivery
-from jobstore.rows import Base, JobRow
+from jobstore.database.deliveries import MAX_DELIVERIES, claim_delivery, record_delivery
+from jobstore.database.jobs import MAX_YIELD_SECONDS
+from jobstore.database.rows import Base, JobRow
 from jobstore.settings import Settings
 from jobstore.store import JobStore
-from jobstore.table import MAX_YIELD_SECONDS
 from tests.servers import run_cli
 from tilelabel.errors import BadOptionError
 

@@ -12,7 +12,7 @@ import pytest
 from laspy.vlrs.vlrlist import VLRList
 
 import tilelabel
-from model_export.simulation import ORIGIN, simulate
+from model_export.simulation.simulator import ORIGIN, simulate
 from tests.clouds import (
     classes_of,
     geokeys,
@@ -25,10 +25,10 @@ from tests.clouds import (
     write_ply,
     xyz_columns,
 )
-from tilelabel.attributes import as_channels
 from tilelabel.errors import BadFileError, BadOptionError
-from tilelabel.formats import open_cloud
-from tilelabel.formats.las_layout import VLR_COUNT
+from tilelabel.formats.las.layout import VLR_COUNT
+from tilelabel.formats.opening import open_cloud
+from tilelabel.geometry.attributes import as_channels
 
 US_FOOT = 1200 / 3937
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from tests.clouds import classes_of, make_las, noisy_las, rewrite, without_chunk_table, write_las
 from tilelabel.errors import BadFileError, BadOptionError
-from tilelabel.formats import las_layout as layout
-from tilelabel.formats import open_cloud
+from tilelabel.formats.las import layout
+from tilelabel.formats.opening import open_cloud
 from tilelabel.formats.output import choose_writer
 
 

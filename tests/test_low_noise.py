@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tilelabel.blocks import BlockStore
+from tilelabel.blocks.block_store import BlockStore
 
 
 def field(density, height=0.0, side=60):

@@ -7,7 +7,7 @@ from sklearn import metrics
 import tilelabel
 from tests.clouds import write_las, write_ply, xyz_columns
 from tilelabel.errors import BadFileError
-from tilelabel.metrics import Confusion
+from tilelabel.evaluation.metrics import Confusion
 
 XYZ = np.arange(12.0).reshape(4, 3)
 

@@ -2,22 +2,22 @@ import numpy as np
 import pytest
 import torch
 
+from model_export.data.manifest import read_corpus
 from model_export.export import export_bundle
 from model_export.networks.pointnest import wiring
 from model_export.networks.segmenter import Segmenter, config_of
 from model_export.presets import PRESETS
-from model_export.simulation import ORIGIN, simulate
+from model_export.simulation.simulator import ORIGIN, simulate
 from model_export.training.batches import join
 from model_export.training.checkpoint import Checkpoint
-from model_export.training.manifest import read_corpus
 from model_export.training.trainer import train
 from tests.clouds import classes_of, write_las
 from tests.corpora import write_manifest
 from tests.servers import serving
-from tilelabel.bundle import named_bundle
 from tilelabel.geometry.preprocess import preprocess
-from tilelabel.geometry.surroundings import NO_SURROUNDINGS
-from tilelabel.inference import Request, load_network
+from tilelabel.geometry.wide_context import NO_SURROUNDINGS
+from tilelabel.inference.bundle import named_bundle
+from tilelabel.inference.network import Request, load_network
 
 ARCHITECTURES = ["pointnest", "pyramid-point"]
 

@@ -10,7 +10,7 @@ from owslib.ogcapi.processes import Processes
 
 from api_schemas.job import JobOptions
 from api_schemas.ogc import EXCEPTIONS, RELATIONS
-from service.ogc.execution import MAX_REQUEST_BYTES
+from service.routes.ogc.execution import MAX_REQUEST_BYTES
 from tests.proxies import PREFIX, proxy_for
 from tests.servers import DATA_FOLDER, detail, serving, wait_for
 from tests.test_access import new_key

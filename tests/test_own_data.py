@@ -8,19 +8,18 @@ from matplotlib.image import imread
 import tilelabel
 from api_schemas.model_card import NO_LABEL
 from api_schemas.options import LabelOptions
+from model_export.data.class_map import ClassMap, read_class_map
+from model_export.data.finding import split_clouds
 from model_export.presets import PRESETS
-from model_export.simulation import simulate
-from model_export.training.class_map import ClassMap, read_class_map
-from model_export.training.finding import split_clouds
+from model_export.simulation.simulator import simulate
 from model_export.training.plan import Request, plan
 from tests.clouds import classes_of, make_las, write_las, write_ply, xyz_columns
 from tests.corpora import TINY
 from tests.servers import run_cli, serving
-from tilelabel.attributes import as_channels
-from tilelabel.class_rules import ClassRules
 from tilelabel.errors import BadFileError, BadOptionError
-from tilelabel.formats import open_cloud
-from tilelabel.metrics import reference_table
+from tilelabel.formats.opening import open_cloud
+from tilelabel.geometry.attributes import as_channels
+from tilelabel.labels.class_rules import ClassRules, reference_table
 
 LAWN = np.random.default_rng(0).uniform(0, (60, 40, 0.2), (6000, 3))
 TWO = {"lawn": [2], "path": [11]}

@@ -7,13 +7,13 @@ import pytest
 
 import tilelabel
 from api_schemas.options import LabelOptions
-from model_export.simulation import ORIGIN, simulate
+from model_export.simulation.simulator import ORIGIN, simulate
 from tests.clouds import classes_of, make_las, write_las, write_ply, xyz_columns
 from tilelabel.errors import BadFileError, BadOptionError, ModelError, OutputError
-from tilelabel.formats import open_cloud
-from tilelabel.local import label_cloud
-from tilelabel.onnx_backend import CPU
-from tilelabel.resources import Resources
+from tilelabel.formats.opening import open_cloud
+from tilelabel.inference.onnx_backend import CPU
+from tilelabel.pipeline.local import label_cloud
+from tilelabel.runtime.resources import Resources
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import tilelabel
 from tests.clouds import classes_of, rewrite, write_mesh, write_ply, xyz_columns
 from tilelabel.errors import BadFileError
-from tilelabel.formats import open_cloud
+from tilelabel.formats.opening import open_cloud
 
 ENCODINGS = ["ascii", "binary_little_endian", "binary_big_endian"]
 XYZ = np.array([[651_234.567, 6_861_234.891, 35.125], [651_300.001, 6_861_200.5, -2.25]])
@@ -128,7 +128,7 @@ def test_a_stray_point_at_the_origin_costs_las_no_digits(tmp_path):
 @pytest.mark.parametrize("faces_first", [False, True])
 def test_lists_on_vertices_and_faces_are_kept(tmp_path, encoding, faces_first, monkeypatch):
     monkeypatch.setattr("tilelabel.formats.cloud.CHUNK_POINTS", 2)
-    monkeypatch.setattr("tilelabel.formats.ply_lists._WINDOW_BYTES", 60)
+    monkeypatch.setattr("tilelabel.formats.ply.lists._WINDOW_BYTES", 60)
     source, labels = write_mesh(tmp_path / "in.ply", encoding, 5, faces_first), [2, 6, 5, 9, 14]
     result = rewrite(source, tmp_path / "out.ply", labels)
     assert rewrite(result, tmp_path / "back.ply", np.ones(5)).read_bytes() == source.read_bytes()

@@ -16,7 +16,7 @@ from rio_cogeo import cog_validate
 import tilelabel
 from tests.clouds import geokeys, make_las, run_pdal, wkt, write_las, write_outputs, write_ply, xyz_columns
 from tilelabel.errors import BadOptionError, OutputError
-from tilelabel.formats import open_cloud
+from tilelabel.formats.opening import open_cloud
 
 RASTERS = "dtm,dsm,chm"
 CORNER = np.array([500_100, 5_400_100, 0])  # tiles of cells meet 124 m east and 220 m north of it

@@ -3,7 +3,7 @@
 import laspy
 import pytest
 
-from jobstore import s3
+from jobstore.files import s3
 from tests.servers import detail, serving
 from tests.test_uploads import TUS, begin_upload
 

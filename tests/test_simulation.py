@@ -2,11 +2,11 @@ import laspy
 import numpy as np
 import pytest
 
-from model_export.simulation import ORIGIN, simulate
 from model_export.simulation.landscape import LANDSCAPES
 from model_export.simulation.scanner import scan
 from model_export.simulation.scene import Scene
 from model_export.simulation.shapes import Clumps, Solid
+from model_export.simulation.simulator import ORIGIN, simulate
 from tests.servers import run_cli
 
 

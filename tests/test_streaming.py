@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 import tilelabel
-from model_export.simulation import ORIGIN, simulate
+from model_export.simulation.simulator import ORIGIN, simulate
 from tests.clouds import classes_of, write_las
-from tilelabel.crowding import choose_stand_ins, stand_in_rows
+from tilelabel.blocks.batches import plan_batches
+from tilelabel.blocks.subsampling import choose_stand_ins, stand_in_rows
 from tilelabel.errors import BadFileError, BadOptionError
-from tilelabel.parallel import ordered_map, plan_batches
+from tilelabel.runtime.parallel import ordered_map
 
 
 def labels_of(folder, xyz):
@@ -38,7 +39,7 @@ def test_crowded_blocks_among_others_get_nearly_the_same_labels_in_any_order(tmp
     xyz = simulate(size=100, density=12).xyz - ORIGIN - [25, 25, 0]  # most of it in one of four blocks
     xyz = np.vstack([xyz, np.tile([60, 60, 300], (200_000, 1))])
     order, roomy = np.random.default_rng(0).permutation(len(xyz)), labels_of(tmp_path, xyz)
-    monkeypatch.setattr("tilelabel.blocks.MAX_BLOCK_POINTS", 150_000)
+    monkeypatch.setattr("tilelabel.blocks.block_store.MAX_BLOCK_POINTS", 150_000)
     monkeypatch.setattr("tilelabel.formats.cloud.CHUNK_POINTS", 30_000)
     crowded = labels_of(tmp_path, xyz)
     assert 0.97 < (crowded == roomy)[:-200_000].mean() < 1

@@ -3,9 +3,9 @@ import pytest
 
 import tilelabel
 from tests.clouds import classes_of, write_las
-from tilelabel.blocks import BlockStore
+from tilelabel.blocks.block_store import BlockStore
 from tilelabel.geometry.surfaces import EMPTY
-from tilelabel.geometry.surroundings import REACH, describe_surroundings, look_up
+from tilelabel.geometry.wide_context import REACH, describe_surroundings, look_up
 
 SIDE = 2 * REACH + 1
 X, Y = np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1]

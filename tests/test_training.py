@@ -7,19 +7,19 @@ import torch
 
 import tilelabel
 from api_schemas.model_card import ModelClass
+from model_export.data.manifest import read_corpus
 from model_export.networks.segmenter import Segmenter
 from model_export.presets import PRESETS
 from model_export.recipe import parse_settings
 from model_export.training.batches import Lessons
 from model_export.training.checkpoint import Checkpoint
 from model_export.training.fine_tuning import inherit_weights
-from model_export.training.manifest import read_corpus
 from model_export.training.optimizers import learning_rate
 from model_export.training.trainer import train
 from tests.corpora import tiny_recipe, write_manifest
 from tests.servers import run_cli
-from tilelabel.bundle import named_bundle
 from tilelabel.errors import BadFileError, BadOptionError
+from tilelabel.inference.bundle import named_bundle
 
 SETTINGS = tiny_recipe(1).preprocessing
 

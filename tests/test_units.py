@@ -6,9 +6,9 @@ import pytest
 import tilelabel
 from tests.clouds import classes_of, geokeys, merged, rewrite, wkt, write_las, write_ply, xyz_columns
 from tilelabel.errors import BadFileError, BadOptionError
-from tilelabel.formats import open_cloud
-from tilelabel.formats.declared_units import parse_crs
-from tilelabel.formats.units import resolve_frame
+from tilelabel.formats.crs.declared_units import parse_crs
+from tilelabel.formats.crs.units import resolve_frame
+from tilelabel.formats.opening import open_cloud
 
 FOOT, US_FOOT = 0.3048, 1200 / 3937
 UTM_POINT = [300_000, 5_000_000, 0]

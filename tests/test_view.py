@@ -9,8 +9,8 @@ import pytest
 
 import tilelabel
 from tests.clouds import write_las, write_ply, xyz_columns
-from tilelabel.formats import open_cloud
-from tilelabel.formats.units import resolve_frame
+from tilelabel.formats.crs.units import resolve_frame
+from tilelabel.formats.opening import open_cloud
 from tilelabel.products.view import write_view
 
 

@@ -6,12 +6,12 @@ import pytest
 import tilelabel
 from model_export.presets import PRESETS
 from tests.clouds import classes_of
-from tilelabel.blocks import BlockStore
-from tilelabel.bundle import CARD_FILE, Bundle, named_bundle
+from tilelabel.blocks.block_store import BlockStore
 from tilelabel.errors import ModelError
-from tilelabel.inference import load_network
-from tilelabel.potentials import crop_around, plan_crops
-from tilelabel.voting import Panel, Seams, vote
+from tilelabel.inference.bundle import CARD_FILE, Bundle, named_bundle
+from tilelabel.inference.network import load_network
+from tilelabel.inference.potentials import crop_around, plan_crops
+from tilelabel.inference.voting import Panel, Seams, vote
 
 
 @pytest.fixture

@@ -1,25 +1,18 @@
 """Label LiDAR tiles with ASPRS classes.
 
-Heavy modules load on first use, so that the service and `--help` start without numba and ONNX Runtime.
+The public names are exported here, and `Client` loads on first use so that local labelling starts without httpx.
 """
 
-from collections.abc import Callable
-from os import PathLike, environ, fspath
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from api_schemas.job import JobOptions
 from api_schemas.metrics import Evaluation
-from api_schemas.options import DEFAULT_MODEL, LabelOptions
 from api_schemas.report import Report
-from api_schemas.summary import Summary, TileOutcome
-from tilelabel.errors import BadOptionError, TilelabelError, checked, explaining_memory_errors
+from api_schemas.summary import Summary
+from tilelabel.api import evaluate, label, label_folder, label_points
+from tilelabel.errors import TilelabelError
 
 if TYPE_CHECKING:
-    from tilelabel.arrays import Labelled
     from tilelabel.client import Client
-    from tilelabel.formats import Cloud
-    from tilelabel.progress import OnProgress
 
 __all__ = [
     "Client",
@@ -33,10 +26,6 @@ __all__ = [
     "label_points",
 ]
 
-AnyPath = str | PathLike[str]
-
-environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or ONNX Runtime keeps a device id and reports to its makers
-
 
 def __getattr__(name: str) -> "type[Client]":
     if name != "Client":
@@ -44,100 +33,3 @@ def __getattr__(name: str) -> "type[Client]":
     from tilelabel.client import Client
 
     return Client
-
-
-def label(
-    source: AnyPath,
-    destination: AnyPath,
-    *,
-    model: AnyPath = DEFAULT_MODEL,
-    reference: AnyPath | None = None,
-    on_progress: "OnProgress | None" = None,
-    **options: object,
-) -> Report:
-    """Label a LAS, LAZ or PLY file in this process, and write it in the format that `destination`'s suffix names.
-
-    `model` is a built-in model's name or a bundle's folder, or several with commas between them.
-    `reference` is a file of the same points to score against.
-    `options` are the fields of `api_schemas.options.LabelOptions`. Bad input raises a `TilelabelError`.
-    """
-    from tilelabel.formats import open_cloud
-
-    given = checked(LabelOptions, {"model": fspath(model), **options})
-    cloud = open_cloud(Path(source), ply_names=given.ply_names)
-    return _label(
-        cloud, Path(destination), given, on_progress, None if reference is None else open_cloud(Path(reference))
-    )
-
-
-def label_folder(
-    source: AnyPath,
-    destination: AnyPath,
-    *,
-    model: AnyPath = DEFAULT_MODEL,
-    reference: AnyPath | None = None,
-    separately: bool = False,
-    on_progress: "OnProgress | None" = None,
-    on_tile: Callable[[TileOutcome], None] | None = None,
-    **options: object,
-) -> Summary:
-    """Label a folder's tiles as one scene, unless `separately`. Results that are up to date are left as they are.
-
-    A bad tile raises nothing: see `Summary.failed`. `reference` is a folder. `options` also takes `output_format`.
-    """
-    from tilelabel.folders import label_tiles
-
-    given, truth = (
-        checked(JobOptions, {"model": fspath(model), **options}),
-        None if reference is None else Path(reference),
-    )
-    with explaining_memory_errors(fspath(source)):
-        return label_tiles(Path(source), Path(destination), given, truth, separately, on_progress, on_tile)
-
-
-def label_points(
-    points: object, *, model: AnyPath = DEFAULT_MODEL, on_progress: "OnProgress | None" = None, **options: Any
-) -> "Labelled":
-    """Label an (N, 3) array of coordinates, or laspy's `LasData` or point record. The points are not changed.
-
-    With an array, `options` also takes arrays named `return_number`, `number_of_returns`, `classification`,
-    `withheld`, `intensity`, `red`, `green` and `blue`.
-    """
-    from tilelabel.arrays import FIELDS, label_in_memory
-
-    fields = {name: values for name in FIELDS if (values := options.pop(name, None)) is not None}
-    if (given := checked(LabelOptions, {"model": fspath(model), **options})).products:
-        raise BadOptionError("bad option products: they are files, so they come only from labelling a file")
-    return label_in_memory(points, fields, lambda cloud, result: _label(cloud, result, given, on_progress))
-
-
-def evaluate(
-    predicted: AnyPath,
-    reference: AnyPath,
-    *,
-    merge_vegetation: bool = False,
-    on_progress: Callable[[float], None] = lambda percent: None,
-) -> Evaluation:
-    """Score one file's classes against those of another that holds the same points in the same order.
-
-    Two folders are scored as one, each reference with the file of its name.
-    """
-    from tilelabel.comparing import compare
-
-    return compare(Path(predicted), Path(reference), merge_vegetation, on_progress)
-
-
-def _label(
-    cloud: "Cloud",
-    destination: Path,
-    options: LabelOptions,
-    on_progress: "OnProgress | None",
-    reference: "Cloud | None" = None,
-) -> Report:
-    from tilelabel.bundle import find_ensemble
-    from tilelabel.local import label_cloud
-    from tilelabel.resources import Resources
-
-    bundles = find_ensemble(options.model, Resources.from_environment().models_dir)
-    with explaining_memory_errors(cloud.name):
-        return label_cloud(cloud, destination, bundles, options, reference=reference, on_progress=on_progress)

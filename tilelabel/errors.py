@@ -1,5 +1,6 @@
 """Errors whose message is meant for the user."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -70,3 +71,13 @@ def explaining_memory_errors(name: str) -> Iterator[None]:
 def require_products_extra(purpose: str) -> None:
     if not (find_spec("rasterio") and find_spec("pystac")):
         raise BadOptionError(f"{purpose} needs rasterio and pystac: pip install 'tilelabel[products]'")
+
+
+@contextmanager
+def naming_write_errors(what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+            raise
+        raise OutputError(f"{what} cannot be written: {error.strerror}") from error

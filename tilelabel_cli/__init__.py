@@ -1,1 +1,4 @@
-"""The `tilelabel` command. Each subcommand imports what it needs only when it runs."""
+"""The `tilelabel` command, with a module for each subcommand.
+
+Each imports its heavy dependencies only when it runs.
+"""

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import typer
 
 from tilelabel_cli import display
-from tilelabel_cli.serving import DataDir, read_settings
+from tilelabel_cli.options import DataDir, read_settings
 
 if TYPE_CHECKING:
-    from jobstore.keys import KeyTable
+    from jobstore.database.keys import KeyTable
 
 app = typer.Typer(help="Manage the service's API keys.", rich_markup_mode=None)
 

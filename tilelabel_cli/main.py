@@ -9,22 +9,22 @@ from typing import NoReturn
 import typer
 
 from tilelabel.errors import TilelabelError
-from tilelabel_cli import display, keys, labelling, serving, training
+from tilelabel_cli import display, evaluate, export, keys, label, models, ready, serve, simulate, train, worker
 
 _EXTRAS = dict.fromkeys(("matplotlib", "onnx", "onnxscript", "safetensors", "torch"), "train")
 _EXTRAS |= dict.fromkeys(("obstore", "psycopg"), "production")
 
 app = typer.Typer(help="Label LiDAR tiles with ASPRS classes.", add_completion=False, rich_markup_mode=None)
 for command in (
-    labelling.label,
-    labelling.evaluate,
-    serving.serve,
-    serving.worker,
-    serving.ready,
-    training.train,
-    training.export,
-    labelling.models,
-    training.simulate,
+    label.label,
+    evaluate.evaluate,
+    serve.serve,
+    worker.worker,
+    ready.ready,
+    train.train,
+    export.export,
+    models.models,
+    simulate.simulate,
 ):
     app.command()(command)
 app.add_typer(keys.app, name="keys")

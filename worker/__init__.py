@@ -1,1 +1,4 @@
-"""The Celery worker that runs jobs."""
+"""The Celery worker that runs jobs.
+
+A large job is split into tasks that all workers share.
+"""

@@ -8,15 +8,15 @@ from functools import partial
 from sqlalchemy.exc import OperationalError
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from jobstore.files import StorageError
+from jobstore.database.rows import JobRow, StepRow
+from jobstore.files.file_store import StorageError
 from jobstore.logs import log_job
-from jobstore.rows import JobRow, StepRow
 from jobstore.store import JobStore
 from tilelabel.errors import DeviceError, ModelError, OutputError, TilelabelError, kind_of
-from tilelabel.progress import OnProgress
+from tilelabel.runtime.progress import OnProgress
 from worker.inputs import SourceDownError
 from worker.lease import JobLostError, hold
-from worker.shelf import StepsLostError
+from worker.scratch import StepsLostError
 
 # Work that is done is worth waiting out a restart of the database.
 patiently = Retrying(

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import httpx
 
-from jobstore.files import StorageError
+from jobstore.files.file_store import StorageError
 from jobstore.outbound import check_input_url, outbound_client
 from jobstore.settings import Settings
 from jobstore.store import JobStore
-from tilelabel.errors import BadFileError
-from tilelabel.formats.output import naming_write_errors
-from tilelabel.progress import OnProgress
+from tilelabel.errors import BadFileError, naming_write_errors
+from tilelabel.runtime.progress import OnProgress
 
 
 class SourceDownError(BadFileError):
@@ -48,7 +47,7 @@ def _from_web(url: str, settings: Settings) -> Iterator[bytes]:
 
 
 def _from_s3(url: str) -> Iterator[bytes]:
-    from jobstore.s3 import read_object  # needs the [production] extra
+    from jobstore.files.s3 import read_object  # needs the [production] extra
 
     try:
         yield from read_object(url)

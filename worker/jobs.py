@@ -6,22 +6,22 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from api_schemas.report import Report
+from jobstore.database.queue import failure, success
+from jobstore.database.rows import JobRow, StepRow
+from jobstore.files.scratch import scratch_folder
 from jobstore.logs import log_job
-from jobstore.queue import failure, success
-from jobstore.rows import JobRow, StepRow
-from jobstore.scratch import scratch_folder
 from jobstore.settings import Settings
 from jobstore.store import JobStore
 from tilelabel.errors import TilelabelError, kind_of
+from tilelabel.evaluation.pooling import pool_reports
 from tilelabel.formats.output import format_of
-from tilelabel.local import label_cloud
-from tilelabel.pipeline import Run
-from tilelabel.pooling import pool_reports
-from tilelabel.progress import OnProgress
+from tilelabel.pipeline.local import label_cloud
+from tilelabel.pipeline.run import Run
+from tilelabel.runtime.progress import OnProgress
 from tilelabel.warm_up import warm_up
 from worker.attempts import HandBackError, Record, attempt, patiently
-from worker.crew import POLL_SECONDS, SharedCrew
-from worker.workshop import Workshop
+from worker.executor import POLL_SECONDS, SharedCrew
+from worker.workspace import Workshop
 
 LINGER_SECONDS = 10  # for a job's next steps, while its files and models are at hand
 

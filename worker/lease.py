@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from sqlalchemy.exc import OperationalError
 
 from api_schemas.report import Stage
+from jobstore.database.queue import JobQueue
+from jobstore.database.rows import JobRow, StepRow
 from jobstore.logs import log_job
-from jobstore.queue import JobQueue
-from jobstore.rows import JobRow, StepRow
-from tilelabel.progress import OnProgress
+from tilelabel.runtime.progress import OnProgress
 
 HEARTBEAT_SECONDS = 0.25
 

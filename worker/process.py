@@ -13,8 +13,8 @@ from celery import Celery, signals
 from celery.exceptions import SecurityWarning
 from celery.worker import state
 
+from jobstore.files.scratch import remove_dead_scratch
 from jobstore.logs import configure_logging
-from jobstore.scratch import remove_dead_scratch
 from jobstore.settings import Settings
 from jobstore.store import JobStore, migrated_store
 from worker.broker import RUN_JOBS, create_celery, wake_worker

@@ -1,1 +1,4 @@
-"""The networks, in torch."""
+"""PointNest and Pyramid Point, in torch.
+
+`segmenter` joins either backbone to the classification head.
+"""

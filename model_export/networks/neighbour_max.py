@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tilelabel.geometry.kernel import kernel
+from tilelabel.runtime.kernel import kernel
 
 
 def gather(values: Tensor, indices: Tensor) -> Tensor:

@@ -12,8 +12,8 @@ from api_schemas.problem import describe_invalid
 from model_export.networks.layers import Backbone, Head, Unit
 from model_export.networks.pointnest import PointNest, PointNestConfig
 from model_export.networks.pyramid_point import PyramidPoint, PyramidPointConfig
-from tilelabel.bundle import WEIGHTS_FILE, Bundle
 from tilelabel.errors import ModelError
+from tilelabel.inference.bundle import WEIGHTS_FILE, Bundle
 
 NetworkConfig = Annotated[PointNestConfig | PyramidPointConfig, Field(discriminator="architecture")]
 

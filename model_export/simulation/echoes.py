@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilelabel.geometry.kernel import kernel
+from tilelabel.runtime.kernel import kernel
 
 DEPTH = 10  # partial obstacles kept for a pulse: the highest
 LEAST_ENERGY = 0.03

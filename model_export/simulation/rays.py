@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilelabel.geometry.kernel import kernel
 from tilelabel.geometry.terrain import bilinear
+from tilelabel.runtime.kernel import kernel
 
 Crossing = tuple[float, float, float]  # the heights at which a pulse enters and leaves, and the opacity between
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from model_export.simulation.shapes import Clumps, Numbers, Rods, Solid
-from tilelabel.geometry.kernel import kernel
 from tilelabel.geometry.terrain import bilinear, sample_raster
+from tilelabel.runtime.kernel import kernel
 
 FREE, YARD, PAVED, BUILT = range(4)  # what a cell is used for; earthworks change only free cells
 WALL = 10.0  # a batter, in metres up per metre out, that stands for a retaining wall

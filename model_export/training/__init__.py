@@ -1,1 +1,4 @@
-"""From a labelled corpus to a checkpoint."""
+"""From a labelled corpus to a checkpoint.
+
+`plan` chooses the recipe, and `trainer` runs the loop.
+"""

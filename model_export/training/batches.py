@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from model_export.data.corpus import Corpus
+from model_export.data.crops import random_crop
 from model_export.networks.layers import Levels, SideLogits
 from model_export.networks.neighbour_max import gather
 from model_export.networks.segmenter import Segmenter
 from model_export.recipe import Recipe
-from model_export.training.corpus import Corpus
-from model_export.training.crops import random_crop
-from tilelabel.attributes import pack_readings
+from tilelabel.geometry.attributes import pack_readings
 from tilelabel.geometry.preprocess import NetworkInputs, preprocess
 from tilelabel.geometry.pyramid import join_pyramids
 

@@ -5,8 +5,8 @@ import torch
 from api_schemas.model_card import ModelClass, Training
 from model_export.networks.segmenter import Segmenter
 from model_export.recipe import Recipe
-from tilelabel.bundle import Bundle
 from tilelabel.errors import BadOptionError
+from tilelabel.inference.bundle import Bundle
 
 
 def inherit_weights(network: Segmenter, recipe: Recipe, classes: list[ModelClass], parent: Bundle) -> None:

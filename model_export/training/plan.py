@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from api_schemas.options import Attribute, LengthUnit
-from model_export.datasets import Dataset
+from model_export.data import own_data
+from model_export.data.class_map import ClassMap
+from model_export.data.corpus import Corpus
+from model_export.data.datasets.catalog import Dataset
+from model_export.data.finding import split_clouds
+from model_export.data.manifest import read_corpus
+from model_export.data.scans import Scan, read_chunks
 from model_export.networks.segmenter import config_of
 from model_export.presets import PRESETS, find_recipe
 from model_export.recipe import Recipe
-from model_export.training import own_data
-from model_export.training.class_map import ClassMap
-from model_export.training.corpus import Corpus
-from model_export.training.finding import split_clouds
-from model_export.training.manifest import read_corpus
-from model_export.training.scans import Scan, read_chunks
-from tilelabel.bundle import Bundle
 from tilelabel.errors import BadOptionError
+from tilelabel.inference.bundle import Bundle
 
 FINE_TUNING = {"steps": 600, "learning_rate": 0.004}
 

@@ -13,20 +13,20 @@ from torch import Tensor
 
 from api_schemas.model_card import Training
 from api_schemas.options import Device
+from model_export.data.corpus import Corpus
+from model_export.data.crops import SPARSEST, THINNEST
+from model_export.data.tiles import digest
 from model_export.networks.segmenter import Segmenter
 from model_export.recipe import Recipe
 from model_export.training.batches import Lesson, Lessons
 from model_export.training.checkpoint import FILE_NAME, Checkpoint, Milestone
-from model_export.training.corpus import Corpus
-from model_export.training.crops import SPARSEST, THINNEST
 from model_export.training.fine_tuning import inherit_history, inherit_weights
 from model_export.training.loss import SIDE_WEIGHT, class_weights, set_loss
 from model_export.training.optimizers import learning_rate, make_optimizers
-from model_export.training.tiles import digest
 from model_export.training.validation import validate
-from tilelabel.bundle import CARD_FILE, WEIGHTS_FILE, Bundle
-from tilelabel.coverage import FEWEST_POINTS
 from tilelabel.errors import BadOptionError, DeviceError, ModelError
+from tilelabel.inference.bundle import CARD_FILE, WEIGHTS_FILE, Bundle
+from tilelabel.inference.coverage import FEWEST_POINTS
 
 MILESTONES = 10
 CHECKPOINT_SECONDS = 120

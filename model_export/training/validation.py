@@ -6,15 +6,15 @@ import numpy as np
 
 from api_schemas.metrics import Evaluation
 from api_schemas.model_card import ModelCard
+from model_export.data.tiles import Tile
 from model_export.networks.segmenter import Segmenter
 from model_export.torch_backend import TorchBackend
-from model_export.training.tiles import Tile
 from tilelabel import asprs
-from tilelabel.attributes import pack_readings
-from tilelabel.blocks import BlockStore
-from tilelabel.inference import Network
-from tilelabel.metrics import Confusion
-from tilelabel.voting import Panel, Seams, vote
+from tilelabel.blocks.block_store import BlockStore
+from tilelabel.evaluation.metrics import Confusion
+from tilelabel.geometry.attributes import pack_readings
+from tilelabel.inference.network import Network
+from tilelabel.inference.voting import Panel, Seams, vote
 
 SAMPLED_POINTS = 1_000_000  # about as many at most are scored while the run goes on
 

@@ -7,12 +7,13 @@ from api_schemas.model_card import ModelCard
 from api_schemas.summary import TileOutcome
 from tilelabel.client.connection import Connection
 from tilelabel.errors import BadFileError, BadOptionError, ModelError
-from tilelabel.formats import Cloud, open_cloud, shown
-from tilelabel.formats.declared_units import parse_crs
+from tilelabel.formats.crs.declared_units import parse_crs
+from tilelabel.formats.crs.units import resolve_frame
+from tilelabel.formats.opening import Cloud, open_cloud
 from tilelabel.formats.output import format_of
-from tilelabel.formats.units import resolve_frame
-from tilelabel.preflight import check_headers
-from tilelabel.tile_files import destinations, tiles_in
+from tilelabel.pipeline.preflight import check_headers
+from tilelabel.runtime.paths import shown
+from tilelabel.survey.tile_files import destinations, tiles_in
 
 
 def served_cards(connection: Connection, options: JobOptions) -> list[ModelCard]:

@@ -16,8 +16,6 @@ MAX_POINT_BYTES = 4096  # 341 extra dimensions of 8 bytes, the most that LAS des
 PERCENT = 100
 WHOLE = slice(None)
 
-Advance = Callable[[float], None]  # told how many more points are done
-
 
 @dataclass
 class Chunk:

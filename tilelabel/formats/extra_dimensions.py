@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tilelabel.errors import BadFileError
-from tilelabel.formats import las_layout as layout
-from tilelabel.formats.cloud import MAX_POINT_BYTES, PERCENT, Advance, PointCloud, Verdicts, chunk_spans
-from tilelabel.formats.las_reader import LasCloud
-from tilelabel.formats.ply_reader import PlyCloud
+from tilelabel.formats.cloud import MAX_POINT_BYTES, PERCENT, PointCloud, Verdicts, chunk_spans
+from tilelabel.formats.las import layout
+from tilelabel.formats.las.reader import LasCloud
+from tilelabel.formats.ply.reader import PlyCloud
+from tilelabel.runtime.progress import Advance
 
 EXTRA_BYTES = (b"LASF_Spec", 4)
 

@@ -1,6 +1,5 @@
 """Choosing the writer for an input and an output format, and making outputs appear whole or not at all."""
 
-import errno
 import os
 import secrets
 import shutil
@@ -15,15 +14,16 @@ import numpy as np
 import pyproj
 
 from api_schemas.options import PRODUCT_SUFFIXES, SUFFIXES, LabelOptions, OutputFormat, Product
-from tilelabel.errors import BadOptionError, OutputError
-from tilelabel.formats import Cloud
-from tilelabel.formats.cloud import Advance, Verdicts
+from tilelabel.errors import BadOptionError, OutputError, naming_write_errors
+from tilelabel.formats.cloud import Verdicts
 from tilelabel.formats.extra_dimensions import Extra, LasRecords
-from tilelabel.formats.las_as_ply import LasAsPly
-from tilelabel.formats.las_reader import FIRST_EXTENDED_FORMAT, LEGACY_CLASS_BITS, LasCloud
-from tilelabel.formats.las_writer import LasWriter
-from tilelabel.formats.ply_as_las import PlyAsLas
-from tilelabel.formats.ply_writer import relabel_ply
+from tilelabel.formats.las.from_ply import PlyAsLas
+from tilelabel.formats.las.reader import FIRST_EXTENDED_FORMAT, LEGACY_CLASS_BITS, LasCloud
+from tilelabel.formats.las.writer import LasWriter
+from tilelabel.formats.opening import Cloud
+from tilelabel.formats.ply.from_las import LasAsPly
+from tilelabel.formats.ply.writer import relabel_ply
+from tilelabel.runtime.progress import Advance
 
 Writer = Callable[[BinaryIO, Verdicts, Advance], None]
 _PARTIAL_NAME = ".tilelabel-{}-{}.partial"  # a process id, and a token
@@ -99,16 +99,6 @@ def check_destination(destination: Path, inputs: list[Path]) -> None:
         raise OutputError(f"the output's folder {destination.parent} does not exist")
     if not os.access(destination.parent, os.W_OK):
         raise OutputError(f"the output's folder {destination.parent} is not writable")
-
-
-@contextmanager
-def naming_write_errors(what: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
-            raise
-        raise OutputError(f"{what} cannot be written: {error.strerror}") from error
 
 
 def sync(stream: BinaryIO) -> None:

@@ -1,1 +1,4 @@
-"""From the points of one block to the inputs of a network. Coordinates are integer millimetres."""
+"""From the points of one block to a network's inputs: voxels, neighbours, pyramids and features.
+
+Coordinates are integer millimetres.
+"""

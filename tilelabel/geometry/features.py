@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tilelabel.geometry.kernel import kernel
 from tilelabel.geometry.planes import NO_POINTS, Plane, add_point, fit_plane
 from tilelabel.geometry.surfaces import OPENING_RADII, Surfaces, quarter_of
-from tilelabel.geometry.surroundings import SURROUNDING_FEATURES, Surroundings, look_up
 from tilelabel.geometry.voxels import VoxelGrid
+from tilelabel.geometry.wide_context import SURROUNDING_FEATURES, Surroundings, look_up
+from tilelabel.runtime.kernel import kernel
 
 VOXEL_FEATURES = 32 + SURROUNDING_FEATURES
 POINT_FEATURES = 16

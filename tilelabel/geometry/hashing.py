@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tilelabel.geometry.kernel import kernel
+from tilelabel.runtime.kernel import kernel
 
 
 @kernel

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tilelabel.geometry.kernel import kernel
 from tilelabel.geometry.voxels import VoxelGrid, cell_of
+from tilelabel.runtime.kernel import kernel
 
 REACH = 10  # columns; bounds the work for a lone voxel
 ANY_REACH = 1 << 30

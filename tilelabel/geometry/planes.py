@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilelabel.geometry.kernel import kernel
+from tilelabel.runtime.kernel import kernel
 
 Sums = tuple[float, float, float, float, float, float, float, float, float, float]
 NO_POINTS: Sums = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)

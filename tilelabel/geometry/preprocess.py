@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from api_schemas.model_card import Preprocessing
-from tilelabel.attributes import mean_channels
 from tilelabel.errors import BadFileError
+from tilelabel.geometry.attributes import mean_channels
 from tilelabel.geometry.features import point_features, voxel_features
 from tilelabel.geometry.pyramid import Pyramid, build_pyramid
 from tilelabel.geometry.surfaces import Surfaces, build_surfaces
-from tilelabel.geometry.surroundings import Surroundings
 from tilelabel.geometry.voxels import VoxelGrid, voxelize
+from tilelabel.geometry.wide_context import Surroundings
 
 MAX_VOXELS = 2_000_000  # 54 in every column of the default model's block
 

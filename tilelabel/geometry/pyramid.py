@@ -7,9 +7,9 @@ import numpy as np
 
 from api_schemas.model_card import Preprocessing
 from tilelabel.geometry.hashing import scramble_rows
-from tilelabel.geometry.kernel import kernel
 from tilelabel.geometry.neighbours import ANY_REACH, REACH, nearest_neighbours
 from tilelabel.geometry.voxels import MM_PER_METRE, VoxelGrid, voxelize
+from tilelabel.runtime.kernel import kernel
 
 RADIUS = 2.5  # voxel widths: the reach of a kernel-point convolution
 

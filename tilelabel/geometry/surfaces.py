@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilelabel.geometry.kernel import kernel
 from tilelabel.geometry.planes import NO_POINTS, add_point, fit_plane
 from tilelabel.geometry.voxels import VoxelGrid, cell_of
+from tilelabel.runtime.kernel import kernel
 
 OPENING_RADII = (1, 2, 4, 9, 20)  # columns; an opening removes whatever is narrower than 2r + 1
 NEARBY = 3  # columns

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tilelabel.geometry.kernel import kernel
 from tilelabel.geometry.voxels import MM_PER_METRE, cell_of
+from tilelabel.runtime.kernel import kernel
 
 _SMOOTHING_PASSES = 4
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilelabel.geometry.kernel import kernel
+from tilelabel.runtime.kernel import kernel
 
 MM_PER_METRE = 1000
 

@@ -17,7 +17,7 @@ from rasterio._err import CPLE_BaseError
 from rasterio.windows import Window
 
 from tilelabel.errors import OutputError
-from tilelabel.resources import Resources
+from tilelabel.runtime.resources import Resources
 
 NODATA = -9999
 _BLOCK = 256  # cells along a side

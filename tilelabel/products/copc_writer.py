@@ -13,15 +13,16 @@ import numpy as np
 import pyproj
 
 from tilelabel.errors import BadFileError
-from tilelabel.formats import Cloud, copc
-from tilelabel.formats import las_layout as layout
-from tilelabel.formats.cloud import Advance, Verdicts, copy_until
-from tilelabel.formats.crs import is_wkt, new_wkt_record
+from tilelabel.formats.cloud import Verdicts, copy_until
+from tilelabel.formats.crs.file_crs import is_wkt, new_wkt_record
 from tilelabel.formats.extra_dimensions import Extra
-from tilelabel.formats.las_reader import LasCloud
-from tilelabel.formats.las_upgrade import UpgradedLas
-from tilelabel.formats.ply_as_las import PlyAsLas
+from tilelabel.formats.las import copc, layout
+from tilelabel.formats.las.from_ply import PlyAsLas
+from tilelabel.formats.las.reader import LasCloud
+from tilelabel.formats.las.upgrade import UpgradedLas
+from tilelabel.formats.opening import Cloud
 from tilelabel.products.octree import GRID, Key, Octree
+from tilelabel.runtime.progress import Advance
 
 MAX_NODE_BYTES = 256 << 20
 _BATCH_BYTES = 48 << 20  # of nodes that the cores share

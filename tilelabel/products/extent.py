@@ -7,8 +7,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from tilelabel.errors import BadOptionError
-from tilelabel.formats import Cloud
-from tilelabel.formats.las_reader import LasCloud
+from tilelabel.formats.las.reader import LasCloud
+from tilelabel.formats.opening import Cloud
 from tilelabel.products.terrain import Grid
 from tilelabel.products.tiles import TILE, TileKey, by_tile
 

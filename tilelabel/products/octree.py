@@ -18,7 +18,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilelabel.geometry.kernel import kernel
+from tilelabel.runtime.kernel import kernel
 
 GRID = 128  # cells along a node's side
 LEAF_POINTS = 100_000  # about the most in a leaf, unless they lie in one spot

@@ -18,13 +18,13 @@ from pystac.extensions.pointcloud import Schema, SchemaType
 from api_schemas.job_files import RESULT
 from api_schemas.options import PRODUCT_TYPES, RASTERS, RESULT_TYPES, Product
 from api_schemas.report import Report
-from tilelabel.formats import Cloud
-from tilelabel.formats import las_layout as layout
+from tilelabel.blocks.tiling import MAX_DISTANCE
 from tilelabel.formats.extra_dimensions import extra_descriptors
-from tilelabel.formats.las_as_ply import DESCRIPTION_ERRORS, describe_points
-from tilelabel.formats.las_reader import LasCloud
+from tilelabel.formats.las import layout
+from tilelabel.formats.las.reader import LasCloud
+from tilelabel.formats.opening import Cloud
 from tilelabel.formats.output import format_of, stem_of
-from tilelabel.tiling import MAX_DISTANCE
+from tilelabel.formats.ply.from_las import DESCRIPTION_ERRORS, describe_points
 
 if TYPE_CHECKING:
     from tilelabel.products.rasters import Rasters

@@ -9,9 +9,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tilelabel.geometry.kernel import kernel
 from tilelabel.geometry.terrain import bilinear
 from tilelabel.products.tiles import TILE, TileKey, Tiles
+from tilelabel.runtime.kernel import kernel
 
 HALO = 16  # cells; a level spoils the outer 5, and its child needs 9
 WINDOW = TILE + 2 * HALO

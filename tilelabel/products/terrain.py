@@ -8,14 +8,14 @@ from typing import BinaryIO
 import numpy as np
 
 from tilelabel import asprs
-from tilelabel.class_rules import ClassRules
+from tilelabel.blocks.tiling import MAX_DISTANCE, MAX_HEIGHT
 from tilelabel.errors import BadOptionError
-from tilelabel.formats.units import METRES_PER_DEGREE, MetricFrame
-from tilelabel.geometry.kernel import kernel
+from tilelabel.formats.crs.units import METRES_PER_DEGREE, MetricFrame
 from tilelabel.geometry.terrain import bilinear
+from tilelabel.labels.class_rules import ClassRules
 from tilelabel.products.surface import HALO, INNER, WINDOW, Surface, centroids
 from tilelabel.products.tiles import TILE, TileKey, Tiles, by_tile
-from tilelabel.tiling import MAX_DISTANCE, MAX_HEIGHT
+from tilelabel.runtime.kernel import kernel
 
 LEFT_OUT, OTHER, GROUND, VEGETATION = range(4)  # a point's role
 _ROLES_BY_NAME = {"ground": GROUND, "terrain": GROUND, "water": GROUND, "vegetation": VEGETATION, "noise": LEFT_OUT}

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tilelabel.geometry.kernel import kernel
+from tilelabel.runtime.kernel import kernel
 
 TILE = 256  # cells along a side
 _SAMPLE_BYTES = 16

@@ -12,13 +12,14 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from tilelabel.asprs import NEVER_CLASSIFIED
-from tilelabel.class_rules import ClassRules
-from tilelabel.formats.cloud import Advance, PointCloud, Verdicts, chunk_spans
-from tilelabel.formats.output import naming_write_errors
-from tilelabel.formats.units import MetricFrame
-from tilelabel.metrics import Confusion
+from tilelabel.blocks.tiling import in_range
+from tilelabel.errors import naming_write_errors
+from tilelabel.evaluation.metrics import Confusion
+from tilelabel.formats.cloud import PointCloud, Verdicts, chunk_spans
+from tilelabel.formats.crs.units import MetricFrame
+from tilelabel.labels.class_rules import ClassRules
 from tilelabel.products.octree import GRID, Octree
-from tilelabel.tiling import in_range
+from tilelabel.runtime.progress import Advance
 
 HEADER = struct.Struct("<8sQQ")  # the signature, and the index's offset and length
 SIGNATURE = b"TLVIEW01"

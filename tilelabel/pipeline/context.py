@@ -1,0 +1,55 @@
+"""What the steps of one run share within a process."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from api_schemas.options import LabelOptions
+from tilelabel.formats.crs.declared_units import parse_crs
+from tilelabel.formats.crs.units import MetricFrame
+from tilelabel.formats.opening import Cloud
+from tilelabel.inference.bundle import Bundle
+from tilelabel.inference.network import load_network
+from tilelabel.inference.voting import Panel
+from tilelabel.labels.class_rules import ClassRules
+from tilelabel.labels.decision import Labels
+from tilelabel.products.outputs import Outputs
+from tilelabel.runtime.resources import Resources
+from tilelabel.runtime.scratch import Shelf
+
+
+class Tile:
+    def __init__(self, cloud: Cloud, destination: Path, reference: Cloud | None = None) -> None:
+        self.cloud, self.destination, self.reference = cloud, destination, reference
+        self.outputs: Outputs | None = None
+
+
+class Bench:
+    """Several `bundles` vote as an ensemble. The tile that was last used stays open."""
+
+    def __init__(
+        self,
+        open_tile: Callable[[int], Tile],
+        shelf: Shelf,
+        bundles: list[Bundle],
+        options: LabelOptions,
+        resources: Resources,
+    ) -> None:
+        self.tile, self.shelf, self.bundles = lru_cache(1)(open_tile), shelf, bundles
+        self.options, self.resources, self.card = options, resources, bundles[0].card
+        self.rules, self.crs = ClassRules(self.card.classes, options), parse_crs(options.crs)
+        self.passes = options.votes * len(bundles)
+
+    @cached_property
+    def panel(self) -> Panel:
+        networks = [load_network(bundle, self.options.device, self.resources.backend) for bundle in self.bundles]
+        return Panel(networks, self.options.votes, self.options.voting)
+
+    def outputs(self, tile: Tile, frame: MetricFrame) -> Outputs:
+        if tile.outputs is None:
+            tile.outputs = Outputs(tile.cloud, tile.destination, self.options, self.rules, frame, self.crs)
+        return tile.outputs
+
+    def labels(self, tile: Tile, points: int) -> Labels:
+        is_scored = tile.reference is not None or self.options.evaluate
+        return Labels(points, tile.cloud.has_class_field, self.rules, self.options, is_scored)

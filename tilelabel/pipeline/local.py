@@ -1,0 +1,45 @@
+"""Runs that this process does alone."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from api_schemas.options import LabelOptions
+from api_schemas.report import Report
+from tilelabel.formats.opening import Cloud
+from tilelabel.inference.bundle import Bundle
+from tilelabel.pipeline.context import Bench, Tile
+from tilelabel.pipeline.executor import LocalCrew
+from tilelabel.pipeline.run import Run
+from tilelabel.runtime.progress import OnProgress
+from tilelabel.runtime.resources import Resources
+from tilelabel.runtime.scratch import ScratchShelf
+
+
+@contextmanager
+def local_crew(
+    open_tile: Callable[[int], Tile],
+    bundles: list[Bundle],
+    options: LabelOptions,
+    on_progress: OnProgress | None = None,
+    resources: Resources | None = None,
+) -> Iterator[LocalCrew]:
+    with closing(ScratchShelf()) as shelf:
+        yield LocalCrew(
+            Bench(open_tile, shelf, bundles, options, resources or Resources.from_environment()), on_progress
+        )
+
+
+def label_cloud(
+    cloud: Cloud,
+    destination: Path,
+    bundles: list[Bundle],
+    options: LabelOptions,
+    *,
+    reference: Cloud | None = None,
+    on_progress: OnProgress | None = None,
+    resources: Resources | None = None,
+) -> Report:
+    """Write `cloud` to `destination` with new classes."""
+    with local_crew(lambda _: Tile(cloud, destination, reference), bundles, options, on_progress, resources) as crew:
+        return Run(crew, 1).label_one().report

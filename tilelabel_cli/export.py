@@ -1,0 +1,24 @@
+"""The command `export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from tilelabel_cli import display
+
+
+def export(
+    run: Annotated[Path, Argument(metavar="RUN", help="A folder of `tilelabel train`, finished or not.")],
+    bundle: Annotated[Path, Argument(metavar="BUNDLE", help="The folder to write. It names the model.")],
+    description: Annotated[str, Option(help="For the model card.")] = "",
+) -> None:
+    """Make a bundle of a training run, without its checkpoint."""
+    from model_export.export import export_bundle
+    from model_export.training.checkpoint import Checkpoint
+
+    with display.messages.status("exporting"):
+        card = export_bundle(Checkpoint.load(run), bundle, description).card
+    display.output.print(
+        f"Wrote {bundle}: {card.parameters:,} parameters, {card.training.steps:,} steps", soft_wrap=True
+    )

@@ -1,0 +1,90 @@
+"""One job's files and models on this worker, kept from step to step."""
+
+import shutil
+from pathlib import Path
+
+from api_schemas.job import JobOptions
+from api_schemas.job_files import RESULT
+from api_schemas.options import SUFFIXES
+from api_schemas.report import Report
+from jobstore.database.rows import JobRow, StepRow
+from jobstore.database.steps import steps_folder
+from jobstore.files.file_store import REFERENCE, UPLOAD, StorageError
+from jobstore.store import JobStore
+from tilelabel.formats.opening import open_cloud
+from tilelabel.inference.bundle import find_ensemble
+from tilelabel.pipeline.context import Bench, Tile
+from tilelabel.pipeline.executor import carry_out
+from tilelabel.pipeline.tasks import Answer, Order, Stitch, Stitched, read_order
+from tilelabel.runtime.progress import OnProgress
+from tilelabel.runtime.resources import Resources
+from worker.inputs import remote_input, stored_input
+from worker.lease import JobLostError
+from worker.scratch import StoreShelf
+
+
+class Workshop:
+    def __init__(self, store: JobStore, job_id: str, scratch: Path) -> None:
+        self.job_id, self.tiles = job_id, store.steps.tiles(job_id)
+        if not self.tiles:
+            raise JobLostError
+        self._store, self._folder = store, scratch / "tile"
+        self._shelf = StoreShelf(store.files, job_id, scratch)
+        self._on_progress: OnProgress = lambda stage, percent: None
+        self._options = JobOptions.model_validate(self.tiles[0].options)
+        bundles = find_ensemble(self._options.model, store.settings.models_dir, by_name_only=True)
+        self.bench = Bench(self._open, self._shelf, bundles, self._options, Resources.from_environment())
+
+    def whole_tile(self, on_progress: OnProgress) -> Tile | None:
+        """The job's tile, unless the job is to be split."""
+        self._on_progress = on_progress
+        return None if self.tiles[0].set_id or self._is_large(tile := self.bench.tile(0)) else tile
+
+    def perform(self, step: StepRow, on_progress: OnProgress) -> Answer:
+        order: Order[Answer] = read_order(step.order)  # type: ignore[assignment]
+        self._on_progress = lambda stage, percent: on_progress(order.stage, percent)
+        try:
+            answer = carry_out(order, self.bench, lambda share: on_progress(order.stage, 100 * share))
+        finally:
+            self._shelf.drop_copies()
+        if isinstance(order, Stitch) and isinstance(answer, Stitched):
+            self.keep(order.tile, answer.report)
+        return answer
+
+    def keep(self, number: int, report: Report) -> None:
+        """Move a tile's outputs to the file store."""
+        for key, name in report.products.items():
+            self._store.files.put(self.tiles[number].id, key, self._folder / name)
+        self._store.files.put(self.tiles[number].id, RESULT, self.bench.tile(number).destination)
+
+    def _is_large(self, tile: Tile) -> bool:
+        return tile.cloud.point_count * self.bench.passes > self._store.settings.region_points
+
+    def _open(self, number: int) -> Tile:
+        row, reference, downloads = self.tiles[number], None, list[Path]()
+        self.bench.tile.cache_clear()
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder.mkdir()
+        source = self._fetch(row, row.url, row.parts, f"{UPLOAD}-{number}", downloads)
+        cloud = open_cloud(source, row.filename, self._options.ply_names)
+        if row.reference_filename:
+            truth = self._fetch(row, row.reference_url, row.reference_parts, f"{REFERENCE}-{number}", downloads)
+            reference = open_cloud(truth, row.reference_filename)
+        tile = Tile(cloud, self._folder / (RESULT + SUFFIXES[self._options.format_for(cloud.format)]), reference)
+        for path in downloads if row.set_id or self._is_large(tile) else ():
+            # Every step must see the same bytes, and a signed URL expires.
+            (link := path.with_suffix(".link")).hardlink_to(path)
+            self._store.files.put(steps_folder(self.job_id), path.name, link)
+        return tile
+
+    def _fetch(self, row: JobRow, url: str | None, parts: list[str], name: str, downloads: list[Path]) -> Path:
+        copy = self._folder / name
+        if not url:
+            return stored_input(self._store, row.id, parts, copy, self._on_progress)
+        try:
+            return stored_input(self._store, steps_folder(self.job_id), [name], copy, self._on_progress)
+        except StorageError as error:
+            if not error.is_missing:
+                raise
+        downloads.append(copy)
+        return remote_input(url, self._store.settings, copy, self._on_progress)
