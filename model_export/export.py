@@ -19,7 +19,7 @@ from model_export.training.batches import join
 from model_export.training.checkpoint import Checkpoint
 from tilelabel.geometry.preprocess import NetworkInputs, preprocess
 from tilelabel.geometry.voxels import MM_PER_METRE
-from tilelabel.geometry.wide_context import NO_SURROUNDINGS
+from tilelabel.geometry.wide_context import NO_WIDE_CONTEXT
 from tilelabel.inference.bundle import BACKBONE_FILE, CARD_FILE, HEAD_FILE, WEIGHTS_FILE, Bundle
 from tilelabel.inference.onnx_backend import backbone_feed
 
@@ -89,7 +89,7 @@ def _example_block(settings: Preprocessing) -> NetworkInputs:
         .uniform(0, [extent, extent, extent / 50], (3000 + 4**settings.levels, 3))
         .astype(np.int32)
     )
-    return preprocess(xyz, np.zeros(len(xyz), np.uint8), NO_SURROUNDINGS, settings)
+    return preprocess(xyz, np.zeros(len(xyz), np.uint8), NO_WIDE_CONTEXT, settings)
 
 
 def _export(

@@ -12,8 +12,8 @@ from starlette.middleware.cors import CORSMiddleware
 
 from api_schemas.model_card import ModelCard
 from jobstore.store import JobStore
-from service.background.maintenance import doing_chores
-from service.middleware.auth_and_limits import DOCS_FILES, Admission, Owner
+from service.background.maintenance import running_maintenance
+from service.middleware.auth_and_limits import DOCS_FILES, AuthAndLimits, Owner
 from service.middleware.origins import SiteGuard
 from service.problems import answer_with_problems, documented
 from service.routes.jobs import job_routes
@@ -39,7 +39,7 @@ def create_app(store: JobStore, *, with_worker: bool, listening_on: str = "127.0
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with celery, doing_chores(store), embedded_worker(settings) if with_worker else nullcontext():
+        with celery, running_maintenance(store), embedded_worker(settings) if with_worker else nullcontext():
             yield
 
     app = FastAPIOffline(
@@ -59,7 +59,7 @@ def create_app(store: JobStore, *, with_worker: bool, listening_on: str = "127.0
             Middleware(SiteGuard, settings, listening_on),
             Middleware(CORSMiddleware, settings.allowed_origins, ["*"], ["*"], expose_headers=["*"]),
             Middleware(announce_tus),
-            Middleware(Admission, store),
+            Middleware(AuthAndLimits, store),
         ],
     )
     answer_with_problems(app)

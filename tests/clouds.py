@@ -17,7 +17,7 @@ from laspy.vlrs.vlrlist import VLRList
 
 from api_schemas.options import DEFAULT_MODEL, LabelOptions
 from api_schemas.report import Report
-from tilelabel.formats.cloud import Verdicts
+from tilelabel.formats.cloud import PointLabels
 from tilelabel.formats.crs.declared_units import parse_crs
 from tilelabel.formats.crs.units import resolve_frame
 from tilelabel.formats.extra_dimensions import CONFIDENCE
@@ -148,7 +148,7 @@ def rewrite(source, destination, labels, percents=None):
         extras = [] if percents is None else [CONFIDENCE]
         write = choose_writer(open_cloud(source), destination, max(labels, default=0), extras)
         confidence = None if percents is None else np.asarray(percents, np.uint8)
-        write(out, Verdicts(np.asarray(labels, np.uint8), confidence), lambda points: None)
+        write(out, PointLabels(np.asarray(labels, np.uint8), confidence), lambda points: None)
     return destination
 
 
@@ -159,7 +159,7 @@ def write_outputs(source, destination, labels, **options):
     frame = resolve_frame(cloud, options.units, options.z_units, crs)
     report = Report.model_construct(points=len(labels), classes=[], model=DEFAULT_MODEL)
     Outputs(cloud, destination, options, rules, frame, crs).write(
-        Verdicts(labels, labels), None, report, lambda n: None
+        PointLabels(labels, labels), None, report, lambda n: None
     )
     return cloud.warnings
 

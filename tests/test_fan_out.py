@@ -25,7 +25,7 @@ def test_a_file_in_runs_and_regions_gives_the_same_bytes(county, tmp_path, monke
     options = {"reference": source, "only_classes": "2,5,6", "confidence": kind != "layers"}
     whole = tilelabel.label(source, one := tmp_path / f"one.{source.name}", **options)
     monkeypatch.setattr("tilelabel.formats.cloud.CHUNK_POINTS", 1500)
-    monkeypatch.setattr("tilelabel.pipeline.executor.LocalCrew.region_points", 2000)
+    monkeypatch.setattr("tilelabel.pipeline.executor.LocalExecutor.region_points", 2000)
     split = tilelabel.label(source, many := tmp_path / f"many.{source.name}", **options)
     assert many.read_bytes() == one.read_bytes()
     assert split.model_dump(exclude={"seconds"}) == whole.model_dump(exclude={"seconds"})

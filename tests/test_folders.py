@@ -23,7 +23,7 @@ def whole(labelled_county):
 
 @pytest.fixture
 def one_at_a_time(monkeypatch):
-    monkeypatch.setattr("tilelabel.pipeline.executor.LocalCrew.wave_points", 1)
+    monkeypatch.setattr("tilelabel.pipeline.executor.LocalExecutor.wave_points", 1)
 
 
 def statuses(summary):
@@ -106,10 +106,10 @@ def test_a_stray_point_opens_no_more_tiles_than_the_sweep_needs(tmp_path, one_at
     tilelabel.label_folder(
         tmp_path / "in", tmp_path / "out", on_progress=lambda stage, percent: stages.append((stage, percent))
     )
-    dealt_first = {
+    tiled_first = {
         percent for stage, percent in stages[: [stage for stage, _ in stages].index("infer")] if stage == "tile"
     }
-    assert len(dealt_first) == 3  # before, between and after two tiles
+    assert len(tiled_first) == 3  # before, between and after two tiles
 
 
 def test_tiles_that_lacked_a_neighbour_are_labelled_again_when_it_is_back(county, whole, tmp_path):

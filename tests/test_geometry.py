@@ -16,7 +16,7 @@ from tilelabel.geometry.pyramid import build_pyramid
 from tilelabel.geometry.surfaces import minimum_filter
 from tilelabel.geometry.terrain import heights_above_ground
 from tilelabel.geometry.voxels import voxelize
-from tilelabel.geometry.wide_context import NO_SURROUNDINGS
+from tilelabel.geometry.wide_context import NO_WIDE_CONTEXT
 
 seeds = st.integers(0, 2**32)
 
@@ -31,7 +31,7 @@ def lawn(side, height=lambda x, y: 0 * x):
 
 
 def prepared(xyz, bundle):
-    return preprocess(xyz, np.zeros(len(xyz), np.uint8), NO_SURROUNDINGS, bundle.card.preprocessing)
+    return preprocess(xyz, np.zeros(len(xyz), np.uint8), NO_WIDE_CONTEXT, bundle.card.preprocessing)
 
 
 @given(seeds, st.integers(1, 500))

@@ -15,7 +15,7 @@ from tests.clouds import classes_of, write_las
 from tests.corpora import write_manifest
 from tests.servers import serving
 from tilelabel.geometry.preprocess import preprocess
-from tilelabel.geometry.wide_context import NO_SURROUNDINGS
+from tilelabel.geometry.wide_context import NO_WIDE_CONTEXT
 from tilelabel.inference.bundle import named_bundle
 from tilelabel.inference.network import Request, load_network
 
@@ -30,7 +30,7 @@ def corner(count, settings):
 
 def block_of(count, settings):
     xyz = (corner(count, settings) * 1000).astype(np.int32)
-    return preprocess(xyz, np.full(count, 0x11, np.uint8), NO_SURROUNDINGS, settings)
+    return preprocess(xyz, np.full(count, 0x11, np.uint8), NO_WIDE_CONTEXT, settings)
 
 
 def disagreement(bundle, count):

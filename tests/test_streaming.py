@@ -12,7 +12,7 @@ import tilelabel
 from model_export.simulation.simulator import ORIGIN, simulate
 from tests.clouds import classes_of, write_las
 from tilelabel.blocks.batches import plan_batches
-from tilelabel.blocks.subsampling import choose_stand_ins, stand_in_rows
+from tilelabel.blocks.subsampling import choose_subsample, subsample_rows
 from tilelabel.errors import BadFileError, BadOptionError
 from tilelabel.runtime.parallel import ordered_map
 
@@ -23,28 +23,28 @@ def labels_of(folder, xyz):
     return classes_of(folder / "out.las")
 
 
-def test_stand_ins_are_points_of_the_same_cell_in_any_order():
+def test_a_subsample_has_points_of_the_same_cell_in_any_order():
     rng = np.random.default_rng(0)
     xyz, returns = rng.integers(-2000, 2000, (30_000, 3), np.int32), rng.integers(0, 99, 30_000, np.uint8)
     orders = np.array_split(np.arange(30_000), 1), np.array_split(rng.permutation(30_000), 7)
     plain, shuffled = (
-        choose_stand_ins(lambda o=o: ((xyz[part], returns[part]) for part in o), 1500, returns.dtype) for o in orders
+        choose_subsample(lambda o=o: ((xyz[part], returns[part]) for part in o), 1500, returns.dtype) for o in orders
     )
     assert (plain.cell, len(plain.xyz)) == (400, 1000)
-    assert np.array_equal(plain.xyz[stand_in_rows(plain, xyz)] // 400, xyz // 400)
-    assert np.array_equal(plain.xyz[stand_in_rows(plain, xyz)], shuffled.xyz[stand_in_rows(shuffled, xyz)])
+    assert np.array_equal(plain.xyz[subsample_rows(plain, xyz)] // 400, xyz // 400)
+    assert np.array_equal(plain.xyz[subsample_rows(plain, xyz)], shuffled.xyz[subsample_rows(shuffled, xyz)])
 
 
-def test_crowded_blocks_among_others_get_nearly_the_same_labels_in_any_order(tmp_path, monkeypatch):
+def test_dense_blocks_among_others_get_nearly_the_same_labels_in_any_order(tmp_path, monkeypatch):
     xyz = simulate(size=100, density=12).xyz - ORIGIN - [25, 25, 0]  # most of it in one of four blocks
     xyz = np.vstack([xyz, np.tile([60, 60, 300], (200_000, 1))])
     order, roomy = np.random.default_rng(0).permutation(len(xyz)), labels_of(tmp_path, xyz)
     monkeypatch.setattr("tilelabel.blocks.block_store.MAX_BLOCK_POINTS", 150_000)
     monkeypatch.setattr("tilelabel.formats.cloud.CHUNK_POINTS", 30_000)
-    crowded = labels_of(tmp_path, xyz)
-    assert 0.97 < (crowded == roomy)[:-200_000].mean() < 1
-    assert len(set(crowded[-200_000:])) == 1
-    assert np.array_equal(labels_of(tmp_path, xyz[order]), crowded[order])
+    dense = labels_of(tmp_path, xyz)
+    assert 0.97 < (dense == roomy)[:-200_000].mean() < 1
+    assert len(set(dense[-200_000:])) == 1
+    assert np.array_equal(labels_of(tmp_path, xyz[order]), dense[order])
 
 
 def test_a_stray_point_far_away_changes_no_other_label(tmp_path):

@@ -5,7 +5,7 @@ import tilelabel
 from tests.clouds import classes_of, write_las
 from tilelabel.blocks.block_store import BlockStore
 from tilelabel.geometry.surfaces import EMPTY
-from tilelabel.geometry.wide_context import REACH, describe_surroundings, look_up
+from tilelabel.geometry.wide_context import REACH, describe_wide_context, look_up
 
 SIDE = 2 * REACH + 1
 X, Y = np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1]
@@ -13,7 +13,7 @@ STEPS, LEVEL_RUN, THEN_RISES, GAPS = slice(4), 4, 5, 6
 
 
 def seen_from_the_middle(heights):
-    return describe_surroundings(np.broadcast_to(heights, (SIDE, SIDE)).astype(np.int32), 4800, (0, 0)).features[0, 0]
+    return describe_wide_context(np.broadcast_to(heights, (SIDE, SIDE)).astype(np.int32), 4800, (0, 0)).features[0, 0]
 
 
 @pytest.mark.parametrize("slope", [0, 1000])
@@ -37,12 +37,12 @@ def test_a_lake_is_level_across_its_gaps_and_then_rises():
     assert hillside[[LEVEL_RUN, THEN_RISES, GAPS]].tolist() == [0, 0, 0]
 
 
-def test_turned_points_see_the_same():
+def test_rotated_points_see_the_same():
     rng = np.random.default_rng(0)
-    plain = describe_surroundings(rng.integers(0, 9000, (90, 90), np.int32), 4800, (-48_000, 0))
-    turned = plain.turned(np.array([[0, -2], [2, 0]]), (7000, 0))
+    plain = describe_wide_context(rng.integers(0, 9000, (90, 90), np.int32), 4800, (-48_000, 0))
+    rotated = plain.rotated(np.array([[0, -2], [2, 0]]), (7000, 0))
     for x, y in rng.integers([-9, 1], [7, 17], (20, 2)) * 4800 + 2000:
-        assert np.array_equal(look_up(plain, x, y), look_up(turned, 7000 - 2 * y, 2 * x))
+        assert np.array_equal(look_up(plain, x, y), look_up(rotated, 7000 - 2 * y, 2 * x))
 
 
 def test_a_block_sees_into_its_neighbours(bundle):
@@ -52,7 +52,7 @@ def test_a_block_sees_into_its_neighbours(bundle):
     store = BlockStore.of(metres, np.zeros(xy.shape[1], np.uint8), bundle.card.preprocessing)
     block = store.load((0, 0))
     assert np.ptp(block.xyz[:, 2]) == 0
-    assert (look_up(block.surroundings, int(size * 500), int(size * 500))[STEPS] > 1.4).all()
+    assert (look_up(block.wide_context, int(size * 500), int(size * 500))[STEPS] > 1.4).all()
 
 
 @pytest.mark.parametrize(("code", "height", "answering"), [(6, 11, 1), (9, -1.5, 0.3)], ids=["roof", "lake"])

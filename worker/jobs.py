@@ -20,8 +20,8 @@ from tilelabel.pipeline.run import Run
 from tilelabel.runtime.progress import OnProgress
 from tilelabel.warm_up import warm_up
 from worker.attempts import HandBackError, Record, attempt, patiently
-from worker.executor import POLL_SECONDS, SharedCrew
-from worker.workspace import Workshop
+from worker.executor import POLL_SECONDS, CeleryExecutor
+from worker.workspace import JobWorkspace
 
 LINGER_SECONDS = 10  # for a job's next steps, while its files and models are at hand
 
@@ -53,7 +53,7 @@ class _Shift(ExitStack):
     def __init__(self, store: JobStore, is_stopping: Callable[[], bool], call_help: Callable[[], None]) -> None:
         super().__init__()
         self._store, self._is_stopping, self._call_help = store, is_stopping, call_help
-        self._workshop: Workshop | None = None
+        self._workspace: JobWorkspace | None = None
 
     def run_job(self, job: JobRow) -> None:
         log_job(job.id, "started", attempt=job.attempts)
@@ -74,35 +74,39 @@ class _Shift(ExitStack):
             if patiently(self._store.queue.was_removed, row.job_id):  # we may have stored a file since
                 self._store.files.remove(row.job_id)
 
-    def _enter(self, job_id: str) -> Workshop:
-        if self._workshop is None or self._workshop.job_id != job_id:
+    def _enter(self, job_id: str) -> JobWorkspace:
+        if self._workspace is None or self._workspace.job_id != job_id:
             self._leave()
-            self._workshop = Workshop(self._store, job_id, self.enter_context(scratch_folder(self._store.settings)))
-        return self._workshop
+            self._workspace = JobWorkspace(
+                self._store, job_id, self.enter_context(scratch_folder(self._store.settings))
+            )
+        return self._workspace
 
     def _leave(self) -> None:
-        self._workshop = None
+        self._workspace = None
         self.close()
 
     def _perform(self, step: StepRow, on_progress: OnProgress) -> Record:
-        answer = self._enter(step.job_id).perform(step, on_progress)
-        log_job(step.job_id, "finished a step", step=step.number, seconds=round(answer.seconds, 1))
-        return partial(self._store.queue.answer, step, answer.model_dump_json())
+        result = self._enter(step.job_id).perform(step, on_progress)
+        log_job(step.job_id, "finished a step", step=step.number, seconds=round(result.seconds, 1))
+        return partial(self._store.queue.answer, step, result.model_dump_json())
 
     def _label(self, job: JobRow, on_progress: OnProgress) -> Record:
-        workshop = self._enter(job.id)
-        bench, output_format = workshop.bench, None
-        if tile := workshop.whole_tile(on_progress):
-            given = tile.cloud, tile.destination, bench.bundles, bench.options
+        workspace = self._enter(job.id)
+        context, output_format = workspace.context, None
+        if tile := workspace.whole_tile(on_progress):
+            given = tile.cloud, tile.destination, context.bundles, context.options
             report = label_cloud(*given, reference=tile.reference, on_progress=on_progress)
-            workshop.keep(0, report)
+            workspace.keep(0, report)
             output_format = format_of(tile.destination)
         else:
-            crew = SharedCrew(self._store, job, bench, on_progress, partial(self._work_on, job), self._call_help)
+            executor = CeleryExecutor(
+                self._store, job, context, on_progress, partial(self._work_on, job), self._call_help
+            )
             if job.tiles:
-                report = self._label_set(job, workshop.tiles, Run(crew, job.tiles, job.separately))
+                report = self._label_set(job, workspace.tiles, Run(executor, job.tiles, job.separately))
             else:
-                outcome = Run(crew, 1).label_one()
+                outcome = Run(executor, 1).label_one()
                 report, output_format = outcome.report, outcome.output_format
         log_job(job.id, "labelled", points=report.points, seconds=round(sum(report.seconds.values()), 1))
         return partial(self._store.queue.succeed, job, report, output_format)

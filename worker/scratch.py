@@ -23,7 +23,7 @@ class StepsLostError(Exception):
     """A finished step's file is gone, as after restoring a backup."""
 
 
-class StoreShelf:
+class SharedScratchStore:
     def __init__(self, files: FileStore, job_id: str, scratch: Path) -> None:
         self._files, self._folder, self._scratch = files, steps_folder(job_id), scratch
         self._copies: list[Path] = []

@@ -13,56 +13,56 @@ from jobstore.files.file_store import REFERENCE, UPLOAD, StorageError
 from jobstore.store import JobStore
 from tilelabel.formats.opening import open_cloud
 from tilelabel.inference.bundle import find_ensemble
-from tilelabel.pipeline.context import Bench, Tile
-from tilelabel.pipeline.executor import carry_out
-from tilelabel.pipeline.tasks import Answer, Order, Stitch, Stitched, read_order
+from tilelabel.pipeline.context import RunContext, Tile
+from tilelabel.pipeline.executor import execute
+from tilelabel.pipeline.tasks import Result, StitchResult, StitchTask, Task, read_task
 from tilelabel.runtime.progress import OnProgress
 from tilelabel.runtime.resources import Resources
 from worker.inputs import remote_input, stored_input
 from worker.lease import JobLostError
-from worker.scratch import StoreShelf
+from worker.scratch import SharedScratchStore
 
 
-class Workshop:
+class JobWorkspace:
     def __init__(self, store: JobStore, job_id: str, scratch: Path) -> None:
         self.job_id, self.tiles = job_id, store.steps.tiles(job_id)
         if not self.tiles:
             raise JobLostError
         self._store, self._folder = store, scratch / "tile"
-        self._shelf = StoreShelf(store.files, job_id, scratch)
+        self._scratch = SharedScratchStore(store.files, job_id, scratch)
         self._on_progress: OnProgress = lambda stage, percent: None
         self._options = JobOptions.model_validate(self.tiles[0].options)
         bundles = find_ensemble(self._options.model, store.settings.models_dir, by_name_only=True)
-        self.bench = Bench(self._open, self._shelf, bundles, self._options, Resources.from_environment())
+        self.context = RunContext(self._open, self._scratch, bundles, self._options, Resources.from_environment())
 
     def whole_tile(self, on_progress: OnProgress) -> Tile | None:
         """The job's tile, unless the job is to be split."""
         self._on_progress = on_progress
-        return None if self.tiles[0].set_id or self._is_large(tile := self.bench.tile(0)) else tile
+        return None if self.tiles[0].set_id or self._is_large(tile := self.context.tile(0)) else tile
 
-    def perform(self, step: StepRow, on_progress: OnProgress) -> Answer:
-        order: Order[Answer] = read_order(step.order)  # type: ignore[assignment]
-        self._on_progress = lambda stage, percent: on_progress(order.stage, percent)
+    def perform(self, step: StepRow, on_progress: OnProgress) -> Result:
+        task: Task[Result] = read_task(step.order)  # type: ignore[assignment]
+        self._on_progress = lambda stage, percent: on_progress(task.stage, percent)
         try:
-            answer = carry_out(order, self.bench, lambda share: on_progress(order.stage, 100 * share))
+            result = execute(task, self.context, lambda share: on_progress(task.stage, 100 * share))
         finally:
-            self._shelf.drop_copies()
-        if isinstance(order, Stitch) and isinstance(answer, Stitched):
-            self.keep(order.tile, answer.report)
-        return answer
+            self._scratch.drop_copies()
+        if isinstance(task, StitchTask) and isinstance(result, StitchResult):
+            self.keep(task.tile, result.report)
+        return result
 
     def keep(self, number: int, report: Report) -> None:
         """Move a tile's outputs to the file store."""
         for key, name in report.products.items():
             self._store.files.put(self.tiles[number].id, key, self._folder / name)
-        self._store.files.put(self.tiles[number].id, RESULT, self.bench.tile(number).destination)
+        self._store.files.put(self.tiles[number].id, RESULT, self.context.tile(number).destination)
 
     def _is_large(self, tile: Tile) -> bool:
-        return tile.cloud.point_count * self.bench.passes > self._store.settings.region_points
+        return tile.cloud.point_count * self.context.passes > self._store.settings.region_points
 
     def _open(self, number: int) -> Tile:
         row, reference, downloads = self.tiles[number], None, list[Path]()
-        self.bench.tile.cache_clear()
+        self.context.tile.cache_clear()
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir()
         source = self._fetch(row, row.url, row.parts, f"{UPLOAD}-{number}", downloads)

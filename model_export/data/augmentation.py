@@ -79,7 +79,7 @@ def plant_hedges(points: Points, rng: np.random.Generator) -> None:
         points.allowed[hedge], is_ground[hedge] = CLASS_BIT["vegetation"], False
 
 
-def random_turn(rng: np.random.Generator) -> np.ndarray:
+def random_rotation(rng: np.random.Generator) -> np.ndarray:
     """A (3, 3) matrix that turns, mirrors and stretches a little."""
     angle, mirror = rng.uniform(0, 2 * np.pi), rng.choice([-1, 1])
     cos, sin = np.cos(angle), np.sin(angle)

@@ -10,7 +10,7 @@ from model_export.data.tiles import CLASS_BIT, Points, Tile
 from model_export.recipe import Recipe, Variety
 from tilelabel.geometry.surfaces import EMPTY
 from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
-from tilelabel.geometry.wide_context import CELLS_PER_BLOCK, REACH, Surroundings, describe_surroundings
+from tilelabel.geometry.wide_context import CELLS_PER_BLOCK, REACH, WideContext, describe_wide_context
 from tilelabel.inference.potentials import crop_around
 
 SPARSEST = 0.15  # points per m², in a recipe with variety
@@ -20,7 +20,7 @@ WIDEST = 160  # voxels across a square crop
 
 def random_crop(
     corpus: Corpus, recipe: Recipe, step: int, is_simulated: bool, rng: np.random.Generator
-) -> tuple[Points, Surroundings]:
+) -> tuple[Points, WideContext]:
     variety, settings = recipe.variety, recipe.preprocessing
     tile, anchor = pick_simulated(recipe, variety, step, rng) if variety and is_simulated else corpus.pick(rng)
     density, sparsest = tile.density, SPARSEST if variety else THINNEST * tile.density
@@ -52,10 +52,10 @@ def random_crop(
     elif settings.channels:
         points.channels = (points.channels * rng.uniform(0.85, 1.15)).clip(0, 255).astype(np.uint8)  # other light
 
-    turn, shift = augmentation.random_turn(rng), rng.uniform(-10, 10, 3)  # the shift moves the voxel grids
-    points.xyz = points.xyz @ turn.T.astype(np.float32) + shift.astype(np.float32)
-    surroundings = describe_surroundings(lowest, cell * MM_PER_METRE, tuple(corner * MM_PER_METRE))
-    return points, surroundings.turned(turn[:2, :2], shift[:2] * MM_PER_METRE)
+    rotation, shift = augmentation.random_rotation(rng), rng.uniform(-10, 10, 3)  # the shift moves the voxel grids
+    points.xyz = points.xyz @ rotation.T.astype(np.float32) + shift.astype(np.float32)
+    wide_context = describe_wide_context(lowest, cell * MM_PER_METRE, tuple(corner * MM_PER_METRE))
+    return points, wide_context.rotated(rotation[:2, :2], shift[:2] * MM_PER_METRE)
 
 
 def _vary_real(points: Points, variety: Variety, density: float, rng: np.random.Generator) -> Points:

@@ -79,9 +79,9 @@ class Lessons(Dataset[Lesson]):
         share = recipe.variety.simulated if recipe.variety else 0
         simulated = int(share * recipe.crops_per_step + rng.random())  # an even mix steadies the batch norms
         for index in range(recipe.crops_per_step):
-            crop, surroundings = random_crop(self._corpus, recipe, step, index < simulated, rng)
+            crop, wide_context = random_crop(self._corpus, recipe, step, index < simulated, rng)
             readings = pack_readings(crop.returns, crop.channels)
-            block = preprocess(crop.millimetres(), readings, surroundings, recipe.preprocessing)
+            block = preprocess(crop.millimetres(), readings, wide_context, recipe.preprocessing)
             chosen = np.flatnonzero(crop.allowed)
             wanted = int(POINTS_PER_VOXEL * len(block.voxel_features))
             if len(chosen) > wanted:

@@ -17,21 +17,21 @@ logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def doing_chores(store: JobStore) -> Iterator[None]:
+def running_maintenance(store: JobStore) -> Iterator[None]:
     stopping = threading.Event()
 
-    def repeat(chore: Callable[[JobStore], bool], seconds: float) -> None:
+    def repeat(routine: Callable[[JobStore], bool], seconds: float) -> None:
         while not stopping.is_set():
             try:
-                has_more = chore(store)
+                has_more = routine(store)
             except Exception as error:  # whatever is down may come back
-                logger.warning("%s failed: %r", chore.__name__, error)
+                logger.warning("%s failed: %r", routine.__name__, error)
                 has_more = False
             stopping.wait(0 if has_more else seconds)
 
     senders = WEBHOOK_THREADS if store.settings.outbound_hosts else 1  # one, to give up those from before
-    for chore in [(clean_up, CLEAN_UP_SECONDS), *[(deliver_next_webhook, WEBHOOK_SECONDS)] * senders]:
-        threading.Thread(target=repeat, args=chore, daemon=True).start()  # each is safe to cut short
+    for routine in [(clean_up, CLEAN_UP_SECONDS), *[(deliver_next_webhook, WEBHOOK_SECONDS)] * senders]:
+        threading.Thread(target=repeat, args=routine, daemon=True).start()  # each is safe to cut short
     try:
         yield
     finally:

@@ -40,7 +40,7 @@ async def _owner(request: Request, _: Annotated[object, Depends(bearer_key)]) ->
 Owner = Annotated[str, Depends(_owner)]
 
 
-class Admission:
+class AuthAndLimits:
     def __init__(self, app: ASGIApp, store: JobStore) -> None:
         self._app, self._store, self._settings = app, store, store.settings
         self._rate = RateLimitItemPerMinute(self._settings.max_requests_per_minute)

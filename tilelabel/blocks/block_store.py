@@ -10,11 +10,11 @@ from functools import lru_cache
 import numpy as np
 
 from api_schemas.model_card import Preprocessing
-from tilelabel.blocks.subsampling import StandIns, choose_stand_ins, stand_in_rows
-from tilelabel.blocks.tiling import PIECE, BlockKey, block_sizes, deal
+from tilelabel.blocks.subsampling import Subsample, choose_subsample, subsample_rows
+from tilelabel.blocks.tiling import PIECE, BlockKey, block_sizes, split_into_blocks
 from tilelabel.geometry.low_noise import Bottom, Survey
 from tilelabel.geometry.voxels import MM_PER_METRE
-from tilelabel.geometry.wide_context import CELLS_PER_BLOCK, REACH, Surroundings, describe_surroundings
+from tilelabel.geometry.wide_context import CELLS_PER_BLOCK, REACH, WideContext, describe_wide_context
 from tilelabel.runtime.scratch import Reader
 
 MAX_BLOCK_POINTS = 6_000_000  # halo included: 113 per m² for the default model. A block with more is crowded
@@ -34,10 +34,10 @@ class Block:
     xyz: np.ndarray  # (N, 3) int32 mm; x and y from the square's south-west corner
     indices: np.ndarray  # (N,) int64: the tile's number << TILE_SHIFT | the place in its file
     readings: np.ndarray  # (N,) as `pack_readings` makes them
-    surroundings: Surroundings
-    crowded: np.ndarray  # (3, 3) bool: this block and those around it
+    wide_context: WideContext
+    dense: np.ndarray  # (3, 3) bool: this block and those around it
     # If it is crowded, the points above are stand-ins, and this gives the square's indices with their stand-ins' rows.
-    crowd: Iterator[tuple[np.ndarray, np.ndarray]] | None = None
+    all_points: Iterator[tuple[np.ndarray, np.ndarray]] | None = None
 
 
 def in_square(xyz: np.ndarray, size: int) -> np.ndarray:
@@ -87,7 +87,7 @@ class BlockStore:
             array.data.cast("B")[:] = scratch.getbuffer()[offset : offset + array.nbytes]
 
         store, scratch = cls(settings, finds_noise), io.BytesIO()
-        store.add(deal(scratch, settings, metres, readings, np.ones(len(readings), bool), 0), read, 0)
+        store.add(split_into_blocks(scratch, settings, metres, readings, np.ones(len(readings), bool), 0), read, 0)
         return store
 
     def add(self, pieces: np.ndarray, read: Reader, tile: int) -> None:
@@ -107,30 +107,30 @@ class BlockStore:
         corner = (REACH - CELLS_PER_BLOCK) * cell
         surveys = [list(map(self._survey, row)) for row in around]
         lowest = np.block([[survey.lowest for survey in row] for row in surveys])
-        surroundings = describe_surroundings(lowest, cell, (corner, corner))
+        wide_context = describe_wide_context(lowest, cell, (corner, corner))
         # Each square judges its own points, so that blocks agree where they overlap.
         noise = np.concatenate([survey.noise for row in surveys for survey in row])
-        crowded = np.array([[self._sizes[each] > MAX_BLOCK_POINTS for each in row] for row in around])
+        dense = np.array([[self._sizes[each] > MAX_BLOCK_POINTS for each in row] for row in around])
 
         def read(at_once: int) -> Iterator[Rows]:
             return (_without(noise, rows) for rows in self._read(key, at_once))
 
-        if not crowded[1, 1]:
-            return Block(key, self._sizes[key], *next(read(MAX_BLOCK_POINTS)), surroundings, crowded)
-        chosen = choose_stand_ins(
+        if not dense[1, 1]:
+            return Block(key, self._sizes[key], *next(read(MAX_BLOCK_POINTS)), wide_context, dense)
+        chosen = choose_subsample(
             lambda: (rows[::2] for rows in read(STREAMED_POINTS)), MAX_BLOCK_POINTS, self._readings
         )
-        indices, crowd = np.arange(len(chosen.xyz)), self._crowd(read(STREAMED_POINTS), chosen)
-        return Block(key, self._sizes[key], chosen.xyz, indices, chosen.readings, surroundings, crowded, crowd)
+        indices, all_points = np.arange(len(chosen.xyz)), self._all_points(read(STREAMED_POINTS), chosen)
+        return Block(key, self._sizes[key], chosen.xyz, indices, chosen.readings, wide_context, dense, all_points)
 
     def low_noise(self, key: BlockKey) -> np.ndarray:
         """Indices of points in the block's square."""
         return self._survey(key).noise
 
-    def _crowd(self, parts: Iterator[Rows], chosen: StandIns) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _all_points(self, parts: Iterator[Rows], chosen: Subsample) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for xyz, indices, _ in parts:
             own = np.flatnonzero(in_square(xyz, self._size))
-            yield indices[own], stand_in_rows(chosen, xyz.take(own, axis=0))
+            yield indices[own], subsample_rows(chosen, xyz.take(own, axis=0))
 
     def _survey_square(self, key: BlockKey) -> Survey:
         bottom = Bottom(self._size, CELLS_PER_BLOCK)

@@ -11,21 +11,21 @@ from tilelabel.runtime.kernel import kernel
 FINEST_CELL = 25  # mm
 
 
-class StandIns(NamedTuple):
+class Subsample(NamedTuple):
     xyz: np.ndarray  # (N, 3) int32 mm
     readings: np.ndarray
     slots: np.ndarray  # a hash table from cells to rows of the above; -1 is empty
     cell: int  # mm
 
 
-def choose_stand_ins(
+def choose_subsample(
     read: Callable[[], Iterable[tuple[np.ndarray, np.ndarray]]], most: int, dtype: np.dtype
-) -> StandIns:
+) -> Subsample:
     """Use the finest cells of which `most` suffice. `read` gives the block's xyz and readings, piece by piece."""
     cell = FINEST_CELL
     while True:
         slots = np.full(1 << (2 * most).bit_length(), -1, np.int32)
-        chosen, count = StandIns(np.empty((most, 3), np.int32), np.empty(most, dtype), slots, cell), 0
+        chosen, count = Subsample(np.empty((most, 3), np.int32), np.empty(most, dtype), slots, cell), 0
         for xyz, readings in read():
             if (count := _absorb(chosen, count, xyz, readings)) > most:
                 break
@@ -35,7 +35,7 @@ def choose_stand_ins(
 
 
 @kernel
-def _slot_of(chosen: StandIns, point: np.ndarray) -> int:
+def _slot_of(chosen: Subsample, point: np.ndarray) -> int:
     cell, last = chosen.cell, len(chosen.slots) - 1
     x, y, z = point[0] // cell, point[1] // cell, point[2] // cell
     slot = scramble(x, y, z, 0) >> 32 & last
@@ -48,7 +48,7 @@ def _slot_of(chosen: StandIns, point: np.ndarray) -> int:
 
 
 @kernel
-def _absorb(chosen: StandIns, count: int, xyz: np.ndarray, readings: np.ndarray) -> int:
+def _absorb(chosen: Subsample, count: int, xyz: np.ndarray, readings: np.ndarray) -> int:
     """Return the new count, or one too many. A hash picks each cell's point, so that their order does not matter."""
     for point in range(len(xyz)):
         new, slot = xyz[point], _slot_of(chosen, xyz[point])
@@ -70,7 +70,7 @@ def _absorb(chosen: StandIns, count: int, xyz: np.ndarray, readings: np.ndarray)
 
 
 @kernel
-def stand_in_rows(chosen: StandIns, xyz: np.ndarray) -> np.ndarray:
+def subsample_rows(chosen: Subsample, xyz: np.ndarray) -> np.ndarray:
     rows = np.empty(len(xyz), np.int32)
     for point in range(len(xyz)):
         rows[point] = chosen.slots[_slot_of(chosen, xyz[point])]

@@ -27,7 +27,7 @@ def in_range(metres: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _deal(
+def _split_into_blocks(
     metres: np.ndarray, readings: np.ndarray, wanted: np.ndarray, first_index: int, size: int, halo: int
 ) -> tuple[list[BlockKey], np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Copy each wanted point to the one to four blocks that see it.
@@ -57,7 +57,11 @@ def _deal(
     for copy in range(count):
         starts[copies[copy, 1] + 1] += 1
     starts = np.cumsum(starts)
-    xyz, indices, dealt = np.empty((count, 3), np.int32), np.empty(count, np.uint32), np.empty(count, readings.dtype)
+    xyz, indices, sorted_readings = (
+        np.empty((count, 3), np.int32),
+        np.empty(count, np.uint32),
+        np.empty(count, readings.dtype),
+    )
     next_row = starts.copy()
     for copy in range(count):
         point, slot = copies[copy, 0], copies[copy, 1]
@@ -66,8 +70,8 @@ def _deal(
         xyz[row, 0] = _millimetres(metres[0, point]) - keys[slot][0] * size
         xyz[row, 1] = _millimetres(metres[1, point]) - keys[slot][1] * size
         xyz[row, 2] = _millimetres(metres[2, point])
-        indices[row], dealt[row] = first_index + point, readings[point]
-    return keys, starts, xyz, indices, dealt
+        indices[row], sorted_readings[row] = first_index + point, readings[point]
+    return keys, starts, xyz, indices, sorted_readings
 
 
 @kernel
@@ -75,12 +79,12 @@ def _millimetres(metres: float) -> int:
     return int(np.rint(metres * MM_PER_METRE))
 
 
-def deal(
+def split_into_blocks(
     out: BinaryIO, settings: Preprocessing, metres: np.ndarray, readings: np.ndarray, wanted: np.ndarray, first: int
 ) -> np.ndarray:
     """Write out the `wanted` ones of (3, N) consecutive points, and return their pieces."""
     size, halo = round(settings.block_size * MM_PER_METRE), round(settings.halo * MM_PER_METRE)
-    keys, starts, *columns = _deal(metres, readings, wanted, first, size, halo)
+    keys, starts, *columns = _split_into_blocks(metres, readings, wanted, first, size, halo)
     pieces = np.empty(len(keys), PIECE)
     pieces["block"], pieces["rows"] = keys, np.diff(starts)
     pieces["offsets"] = [put(out, column).offset for column in columns] + np.outer(starts[:-1], _row_bytes(settings))

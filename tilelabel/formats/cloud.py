@@ -30,7 +30,7 @@ class Chunk:
 
 
 @dataclass
-class Verdicts:
+class PointLabels:
     """What a writer adds to each point of a file."""
 
     classes: np.ndarray  # uint8
@@ -38,9 +38,9 @@ class Verdicts:
     standard: np.ndarray | None = None  # the classes without `map_classes` and `only_classes`, if they differ
     heights: Callable[[np.ndarray], np.ndarray] | None = None  # above ground, from (3, N) coordinates
 
-    def __getitem__(self, which: slice | np.ndarray) -> "Verdicts":
+    def __getitem__(self, which: slice | np.ndarray) -> "PointLabels":
         confidence = None if self.confidence is None else self.confidence[which]
-        return Verdicts(self.classes[which], confidence, heights=self.heights)
+        return PointLabels(self.classes[which], confidence, heights=self.heights)
 
 
 class PointCloud(Protocol):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilelabel.errors import BadFileError
-from tilelabel.formats.cloud import MAX_POINT_BYTES, PERCENT, PointCloud, Verdicts, chunk_spans
+from tilelabel.formats.cloud import MAX_POINT_BYTES, PERCENT, PointCloud, PointLabels, chunk_spans
 from tilelabel.formats.las import layout
 from tilelabel.formats.las.reader import LasCloud
 from tilelabel.formats.ply.reader import PlyCloud
@@ -44,16 +44,16 @@ class Extra(NamedTuple):
     def descriptor(self, name: bytes) -> bytes:
         return _DESCRIPTOR.pack(self.kind, HAS_SCALE * bool(self.scale), name, self.scale, self.description.encode())
 
-    def stored(self, cloud: LasCloud | PlyCloud, records: np.ndarray, verdicts: Verdicts) -> np.ndarray:
+    def stored(self, cloud: LasCloud | PlyCloud, records: np.ndarray, point_labels: PointLabels) -> np.ndarray:
         """The values of some of the cloud's records, as LAS holds them."""
         if self == CONFIDENCE:
-            assert verdicts.confidence is not None
-            return verdicts.confidence
-        assert verdicts.heights
-        return verdicts.heights(cloud.coordinates(records))
+            assert point_labels.confidence is not None
+            return point_labels.confidence
+        assert point_labels.heights
+        return point_labels.heights(cloud.coordinates(records))
 
-    def as_floats(self, cloud: PlyCloud, records: np.ndarray, verdicts: Verdicts) -> np.ndarray:
-        return (self.stored(cloud, records, verdicts) * (self.scale or 1)).astype(np.float32)
+    def as_floats(self, cloud: PlyCloud, records: np.ndarray, point_labels: PointLabels) -> np.ndarray:
+        return (self.stored(cloud, records, point_labels) * (self.scale or 1)).astype(np.float32)
 
 
 CONFIDENCE = Extra("confidence", "confidence", np.dtype("u1"), "tilelabel class confidence", scale=1 / PERCENT)
@@ -141,21 +141,21 @@ class LasRecords:
     def _refusal(self, cause: str) -> BadFileError:
         return BadFileError(f"{self.extras[0].name} cannot be added to {self._cloud.name}: {cause}")
 
-    def widened(self, records: np.ndarray, verdicts: Verdicts) -> np.ndarray:
-        """(N, point_size) bytes: some of the cloud's records, with the extras that their `verdicts` give."""
+    def widened(self, records: np.ndarray, point_labels: PointLabels) -> np.ndarray:
+        """(N, point_size) bytes: some of the cloud's records, with the extras that their `point_labels` give."""
         rows = own = records.view(np.uint8).reshape(len(records), -1)
         if self.point_size > own.shape[1]:
             rows = np.empty((len(records), self.point_size), np.uint8)
             rows[:, : own.shape[1]] = own
         for extra, at in self._places.items():
             rows[:, at : at + extra.dtype.itemsize].view(extra.dtype)[:, 0] = extra.stored(
-                self._cloud, records, verdicts
+                self._cloud, records, point_labels
             )
         return rows
 
-    def chunks(self, verdicts: Verdicts, advance: Advance) -> Iterator[np.ndarray]:
+    def chunks(self, point_labels: PointLabels, advance: Advance) -> Iterator[np.ndarray]:
         """The records with their new classes, as bytes."""
         cloud = self._cloud
-        for span, records in zip(chunk_spans(cloud.point_count), cloud.relabelled(verdicts.classes), strict=True):
-            yield self.widened(records, verdicts[span]).ravel()
+        for span, records in zip(chunk_spans(cloud.point_count), cloud.relabelled(point_labels.classes), strict=True):
+            yield self.widened(records, point_labels[span]).ravel()
             advance(len(records))

@@ -15,7 +15,7 @@ import pyproj
 
 from api_schemas.options import PRODUCT_SUFFIXES, SUFFIXES, LabelOptions, OutputFormat, Product
 from tilelabel.errors import BadOptionError, OutputError, naming_write_errors
-from tilelabel.formats.cloud import Verdicts
+from tilelabel.formats.cloud import PointLabels
 from tilelabel.formats.extra_dimensions import Extra, LasRecords
 from tilelabel.formats.las.from_ply import PlyAsLas
 from tilelabel.formats.las.reader import FIRST_EXTENDED_FORMAT, LEGACY_CLASS_BITS, LasCloud
@@ -25,7 +25,7 @@ from tilelabel.formats.ply.from_las import LasAsPly
 from tilelabel.formats.ply.writer import relabel_ply
 from tilelabel.runtime.progress import Advance
 
-Writer = Callable[[BinaryIO, Verdicts, Advance], None]
+Writer = Callable[[BinaryIO, PointLabels, Advance], None]
 _PARTIAL_NAME = ".tilelabel-{}-{}.partial"  # a process id, and a token
 
 

@@ -5,10 +5,10 @@ import numpy as np
 from tilelabel.geometry.planes import NO_POINTS, Plane, add_point, fit_plane
 from tilelabel.geometry.surfaces import OPENING_RADII, Surfaces, quarter_of
 from tilelabel.geometry.voxels import VoxelGrid
-from tilelabel.geometry.wide_context import SURROUNDING_FEATURES, Surroundings, look_up
+from tilelabel.geometry.wide_context import WIDE_CONTEXT_FEATURES, WideContext, look_up
 from tilelabel.runtime.kernel import kernel
 
-VOXEL_FEATURES = 32 + SURROUNDING_FEATURES
+VOXEL_FEATURES = 32 + WIDE_CONTEXT_FEATURES
 POINT_FEATURES = 16
 
 
@@ -46,7 +46,7 @@ def voxel_features(
     grid: VoxelGrid,
     neighbours: np.ndarray,
     surfaces: Surfaces,
-    surroundings: Surroundings,
+    wide_context: WideContext,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the (V, VOXEL_FEATURES) features, and the (V, 3, 3) planes that `point_features` measures from.
 
@@ -93,8 +93,8 @@ def voxel_features(
         row[25], row[26] = _length(z - surfaces.lowest_nearby[column]), _length(surfaces.highest_nearby[column] - z)
         for index in range(len(OPENING_RADII)):
             row[27 + index] = _length(z - surfaces.openings[index, column])
-        beyond = look_up(surroundings, x, y)
-        for index in range(SURROUNDING_FEATURES):
+        beyond = look_up(wide_context, x, y)
+        for index in range(WIDE_CONTEXT_FEATURES):
             row[32 + index] = beyond[index]
         for index in range(VOXEL_FEATURES):
             features[voxel, index] = row[index]

@@ -11,7 +11,7 @@ from tilelabel.geometry.features import point_features, voxel_features
 from tilelabel.geometry.pyramid import Pyramid, build_pyramid
 from tilelabel.geometry.surfaces import Surfaces, build_surfaces
 from tilelabel.geometry.voxels import VoxelGrid, voxelize
-from tilelabel.geometry.wide_context import Surroundings
+from tilelabel.geometry.wide_context import WideContext
 
 MAX_VOXELS = 2_000_000  # 54 in every column of the default model's block
 
@@ -38,7 +38,7 @@ class NetworkInputs:
 
 
 def preprocess(
-    xyz: np.ndarray, readings: np.ndarray, surroundings: Surroundings, settings: Preprocessing
+    xyz: np.ndarray, readings: np.ndarray, wide_context: WideContext, settings: Preprocessing
 ) -> NetworkInputs:
     """Take (N >= 1, 3) int32 mm from a nearby origin, and (N,) readings as `pack_readings` makes them."""
     grid = voxelize(xyz, *settings.voxel_mm)
@@ -49,7 +49,7 @@ def preprocess(
         )
     pyramid = build_pyramid(grid, settings)
     surfaces = build_surfaces(xyz, grid, pyramid.neighbours[0])
-    features, planes = voxel_features(xyz, readings, grid, pyramid.neighbours[0], surfaces, surroundings)
+    features, planes = voxel_features(xyz, readings, grid, pyramid.neighbours[0], surfaces, wide_context)
     if channels := settings.channels:
         features = np.hstack([features, mean_channels(readings, grid.voxel_of_point, len(features), channels)])
     return NetworkInputs(features, pyramid, grid, surfaces, planes, xyz, readings, channels)

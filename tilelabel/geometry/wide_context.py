@@ -13,7 +13,7 @@ from tilelabel.runtime.kernel import kernel
 
 CELLS_PER_BLOCK = 40
 REACH = 36  # cells
-SURROUNDING_FEATURES = 8
+WIDE_CONTEXT_FEATURES = 8
 STEP = 2000  # mm: a lesser break in the surface is not a step
 LEVEL = 120  # mm
 NEAR = 5  # cells within which gaps are counted
@@ -22,17 +22,17 @@ _AXES = ((1, 0), (0, 1), (1, 1), (1, -1))
 _STEP_DOWN, _LEVEL_RUN, _THEN_RISES, _GAPS, _UNEVENNESS = range(5)
 
 
-class Surroundings(NamedTuple):
+class WideContext(NamedTuple):
     features: np.ndarray  # (X, Y, SURROUNDING_FEATURES)
     to_cell: np.ndarray  # (2, 3): from a block's (x, y, 1) in mm to cells of `features`
 
-    def turned(self, matrix: np.ndarray, shift: np.ndarray | tuple[float, float] = (0, 0)) -> "Surroundings":
+    def rotated(self, matrix: np.ndarray, shift: np.ndarray | tuple[float, float] = (0, 0)) -> "WideContext":
         """The same, for points whose xy has become `matrix @ xy + shift`."""
         linear = self.to_cell[:, :2] @ np.linalg.inv(matrix)
-        return Surroundings(self.features, np.column_stack([linear, self.to_cell[:, 2] - linear @ shift]))
+        return WideContext(self.features, np.column_stack([linear, self.to_cell[:, 2] - linear @ shift]))
 
 
-NO_SURROUNDINGS = Surroundings(np.zeros((1, 1, SURROUNDING_FEATURES), np.float32), np.zeros((2, 3)))
+NO_WIDE_CONTEXT = WideContext(np.zeros((1, 1, WIDE_CONTEXT_FEATURES), np.float32), np.zeros((2, 3)))
 
 
 @kernel
@@ -46,10 +46,10 @@ def lowest_points(xyz: np.ndarray, cell: float, columns_x: int, columns_y: int) 
     return lowest
 
 
-def describe_surroundings(lowest: np.ndarray, cell: float, corner: tuple[float, float]) -> Surroundings:
+def describe_wide_context(lowest: np.ndarray, cell: float, corner: tuple[float, float]) -> WideContext:
     """Describe all but a margin of REACH cells of the raster. `corner` is that of the part described, in mm."""
     to_cell = np.array([[1, 0, -corner[0]], [0, 1, -corner[1]]]) / cell
-    return Surroundings(_summarise(_look_around(np.ascontiguousarray(lowest))), to_cell)
+    return WideContext(_summarise(_look_around(np.ascontiguousarray(lowest))), to_cell)
 
 
 @kernel
@@ -134,8 +134,8 @@ def _summarise(seen: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def look_up(surroundings: Surroundings, x: int, y: int) -> np.ndarray:
-    features, to_cell = surroundings
+def look_up(wide_context: WideContext, x: int, y: int) -> np.ndarray:
+    features, to_cell = wide_context
     column_x = to_cell[0, 0] * (x + 0.5) + to_cell[0, 1] * (y + 0.5) + to_cell[0, 2]
     column_y = to_cell[1, 0] * (x + 0.5) + to_cell[1, 1] * (y + 0.5) + to_cell[1, 2]
     return features[min(max(int(column_x), 0), len(features) - 1), min(max(int(column_y), 0), features.shape[1] - 1)]

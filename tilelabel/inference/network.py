@@ -14,7 +14,7 @@ from api_schemas.options import Device
 from tilelabel.errors import DeviceError, ModelError
 from tilelabel.geometry.preprocess import NetworkInputs, preprocess
 from tilelabel.geometry.pyramid import Pyramid, join_pyramids
-from tilelabel.geometry.wide_context import NO_SURROUNDINGS
+from tilelabel.geometry.wide_context import NO_WIDE_CONTEXT
 from tilelabel.inference.bundle import Bundle
 
 GPU_BATCH_POINTS = 1_000_000
@@ -49,7 +49,7 @@ class Network:
         self._head_batch = GPU_HEAD_BATCH if on_gpu else CPU_HEAD_BATCH
         self._most_voxels = np.inf  # falls when the device runs out of memory
         self._turn: AbstractContextManager[object] = threading.Semaphore(GPU_CALLS) if on_gpu else nullcontext()
-        trial = preprocess(np.zeros((1, 3), np.int32), np.zeros(1, np.uint8), NO_SURROUNDINGS, card.preprocessing)
+        trial = preprocess(np.zeros((1, 3), np.int32), np.zeros(1, np.uint8), NO_WIDE_CONTEXT, card.preprocessing)
         self.add_probabilities([Request(trial, np.zeros(1, np.int32), np.zeros((1, len(card.classes)), np.float32))])
 
     def add_probabilities(self, batch: list[Request]) -> None:

@@ -9,7 +9,7 @@ from tilelabel.blocks.block_store import Block
 from tilelabel.geometry.hashing import scramble_rows
 from tilelabel.geometry.voxels import MM_PER_METRE, VoxelGrid
 from tilelabel.inference.network import Network, Request
-from tilelabel.inference.rotation import turned_inputs
+from tilelabel.inference.rotation import rotated_inputs
 
 SMOOTHING = 0.95  # the share of a point's probabilities that outlasts a further crop
 _JITTER = 0.035  # of a crop's radius, on each axis
@@ -57,12 +57,12 @@ def add_crop_votes(
     settings, voxel_of_voter = network.card.preprocessing, grid.voxel_of_point[voters]
     middles = plan_crops(grid.centres, np.unique(voxel_of_voter), votes, settings)
     smoothed = np.zeros_like(sums)
-    for turn, middle in enumerate(middles):
+    for rotation, middle in enumerate(middles):
         is_inside = np.zeros(len(grid.centres), bool)
         is_inside[crop_around(grid.centres, middle, settings)[0]] = True
         rows, seen = np.flatnonzero(is_inside[grid.voxel_of_point]), np.flatnonzero(is_inside[voxel_of_voter])
         points, latest = rows.searchsorted(voters[seen]).astype(np.int32), np.zeros_like(sums[seen])
-        network.add_probabilities([Request(turned_inputs(block, rows, turn, settings), points, latest)])
+        network.add_probabilities([Request(rotated_inputs(block, rows, rotation, settings), points, latest)])
         smoothed[seen] = SMOOTHING * smoothed[seen] + (1 - SMOOTHING) * latest
         yield 1 / len(middles)
     sums += votes * smoothed / smoothed.sum(1, keepdims=True)

@@ -10,14 +10,17 @@ from tilelabel.geometry.voxels import MM_PER_METRE
 _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, however many are taken
 
 
-def turned_inputs(block: Block, rows: slice | np.ndarray, turn: int, settings: Preprocessing) -> NetworkInputs:
+def rotated_inputs(block: Block, rows: slice | np.ndarray, rotation: int, settings: Preprocessing) -> NetworkInputs:
     """Preprocess the block's points in `rows`. Turn 0 leaves them as they are."""
     xyz, readings = block.xyz[rows], block.readings[rows]
-    if turn == 0:
-        return preprocess(xyz, readings, block.surroundings, settings)
-    fraction = turn * _GOLDEN_RATIO % 1
+    if rotation == 0:
+        return preprocess(xyz, readings, block.wide_context, settings)
+    fraction = rotation * _GOLDEN_RATIO % 1
     cos, sin = np.cos(2 * np.pi * fraction), np.sin(2 * np.pi * fraction)
-    turned = np.empty_like(xyz)
-    turned[:, 0], turned[:, 1] = np.rint(cos * xyz[:, 0] - sin * xyz[:, 1]), np.rint(sin * xyz[:, 0] + cos * xyz[:, 1])
-    turned[:, 2] = xyz[:, 2] + round(fraction * settings.voxel_height * MM_PER_METRE)
-    return preprocess(turned, readings, block.surroundings.turned(np.array([[cos, -sin], [sin, cos]])), settings)
+    rotated = np.empty_like(xyz)
+    rotated[:, 0], rotated[:, 1] = (
+        np.rint(cos * xyz[:, 0] - sin * xyz[:, 1]),
+        np.rint(sin * xyz[:, 0] + cos * xyz[:, 1]),
+    )
+    rotated[:, 2] = xyz[:, 2] + round(fraction * settings.voxel_height * MM_PER_METRE)
+    return preprocess(rotated, readings, block.wide_context.rotated(np.array([[cos, -sin], [sin, cos]])), settings)

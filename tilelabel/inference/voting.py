@@ -22,7 +22,7 @@ from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
 from tilelabel.inference.coverage import Coverage
 from tilelabel.inference.network import Network, Request
 from tilelabel.inference.potentials import add_crop_votes
-from tilelabel.inference.rotation import turned_inputs
+from tilelabel.inference.rotation import rotated_inputs
 from tilelabel.runtime.kernel import kernel
 
 _ZONES = 9
@@ -125,14 +125,14 @@ class _Poll:
 
     def __init__(self, block: Block, size: int, blend: int, classes: int) -> None:
         self.block, self._size, self._blend = block, size, blend
-        if block.crowd is None:
+        if block.all_points is None:
             self.voters, self._starts = _voters(block.xyz, size, blend)
         else:
             self.voters = np.arange(len(block.xyz), dtype=np.int32)
         self._probabilities = np.zeros((len(self.voters), classes), np.float32)
 
     def request(self, index: int, settings: Preprocessing) -> Request:
-        inputs = turned_inputs(self.block, slice(None), index, settings)
+        inputs = rotated_inputs(self.block, slice(None), index, settings)
         if index == 0:
             self._coverage = Coverage.of(inputs.grid, self.block.point_count)
         return Request(inputs, self.voters, self._probabilities)
@@ -148,9 +148,11 @@ class _Poll:
             probabilities /= passes
         xyz = block.xyz.take(self.voters, axis=0)
         heights = heights_above_ground(xyz, _favours(probabilities, is_surface), cell)
-        if block.crowd is not None:
+        if block.all_points is not None:
             zone = (2 * block.key[0], 2 * block.key[1])
-            spread = (Ballots(zone, block.key, own, probabilities[rows], heights[rows]) for own, rows in block.crowd)
+            spread = (
+                Ballots(zone, block.key, own, probabilities[rows], heights[rows]) for own, rows in block.all_points
+            )
             return Votes(block.key, spread, self._coverage)
         zones = np.flatnonzero(np.diff(self._starts)).tolist()
         return Votes(block.key, [self._ballots(zone, xyz, heights) for zone in zones], self._coverage)
@@ -160,7 +162,7 @@ class _Poll:
         rows: slice | np.ndarray = slice(self._starts[zone], self._starts[zone + 1])
         key = (2 * block.key[0] + east - 1, 2 * block.key[1] + north - 1)
         # A crowded block's votes are too many to hold, so at its edges each block decides alone.
-        is_alone = bool(block.crowded[np.ix_([1, east], [1, north])].any())
+        is_alone = bool(block.dense[np.ix_([1, east], [1, north])].any())
         if is_alone:
             rows = self._starts[zone] + np.flatnonzero(in_square(xyz[rows], size))
         cast = Ballots(key, block.key, block.indices.take(self.voters[rows]), self._probabilities[rows], heights[rows])

@@ -58,7 +58,7 @@ def low_noise_choices(indices: np.ndarray) -> np.ndarray:
     return choices
 
 
-class Judge:
+class LabelDecider:
     def __init__(self, rules: ClassRules, options: LabelOptions) -> None:
         codes, by_height = np.array([c.code for c in rules.classes]), np.array([c.by_height for c in rules.classes])
         self._settings = codes, by_height, options.vegetation_limits, float(options.min_confidence), rules.undecided

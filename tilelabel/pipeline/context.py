@@ -15,7 +15,7 @@ from tilelabel.labels.class_rules import ClassRules
 from tilelabel.labels.decision import Labels
 from tilelabel.products.outputs import Outputs
 from tilelabel.runtime.resources import Resources
-from tilelabel.runtime.scratch import Shelf
+from tilelabel.runtime.scratch import ScratchStore
 
 
 class Tile:
@@ -24,18 +24,18 @@ class Tile:
         self.outputs: Outputs | None = None
 
 
-class Bench:
+class RunContext:
     """Several `bundles` vote as an ensemble. The tile that was last used stays open."""
 
     def __init__(
         self,
         open_tile: Callable[[int], Tile],
-        shelf: Shelf,
+        scratch: ScratchStore,
         bundles: list[Bundle],
         options: LabelOptions,
         resources: Resources,
     ) -> None:
-        self.tile, self.shelf, self.bundles = lru_cache(1)(open_tile), shelf, bundles
+        self.tile, self.scratch, self.bundles = lru_cache(1)(open_tile), scratch, bundles
         self.options, self.resources, self.card = options, resources, bundles[0].card
         self.rules, self.crs = ClassRules(self.card.classes, options), parse_crs(options.crs)
         self.passes = options.votes * len(bundles)

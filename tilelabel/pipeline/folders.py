@@ -12,12 +12,12 @@ from tilelabel.formats.opening import open_cloud
 from tilelabel.formats.output import output_paths
 from tilelabel.inference.bundle import BACKBONE_FILE, CARD_FILE, HEAD_FILE, Bundle, find_ensemble
 from tilelabel.pipeline.context import Tile
-from tilelabel.pipeline.local import local_crew
+from tilelabel.pipeline.local import local_executor
 from tilelabel.pipeline.run import Run
 from tilelabel.runtime.paths import shown
 from tilelabel.runtime.progress import OnProgress
 from tilelabel.runtime.resources import Resources
-from tilelabel.survey.resume_notes import basis, stamp, standing_report, write_receipt
+from tilelabel.survey.resume_notes import basis, stamp, up_to_date_report, write_resume_note
 from tilelabel.survey.tile_files import destinations, partners, tiles_in
 
 
@@ -47,25 +47,25 @@ def label_tiles(
         )
 
     def outcomes(run: Run) -> Iterator[TileOutcome]:
-        settings, made_from, standing = [options.model_dump_json(exclude={"device"}), _digest(bundles)], {}, set()
+        settings, made_from, up_to_date = [options.model_dump_json(exclude={"device"}), _digest(bundles)], {}, set()
         for number in run.layout.order:
             around, truth = [stamps[other] for other in run.layout.neighbours(number)], references[number]
             made_from[number] = basis([*settings, stamps[number], *around, stamp(truth) if truth else ""])
-            if report := standing_report(output_paths(results[number], options), made_from[number]):
-                standing.add(number)
+            if report := up_to_date_report(output_paths(results[number], options), made_from[number]):
+                up_to_date.add(number)
                 yield TileOutcome(name=shown(tiles[number].name), status="up to date", report=report)
-        for number, outcome in run.label(skipped=standing):
+        for number, outcome in run.label(skipped=up_to_date):
             if isinstance(outcome, TilelabelError):
                 yield TileOutcome(name=shown(tiles[number].name), status="failed", error=str(outcome))
             else:
                 if reference and not references[number]:
                     outcome.report.warnings.append(f"nothing was scored: {shown(reference)} has no file of its name")
                 if run.errors.keys().isdisjoint(run.layout.neighbours(number)):  # or else it lacked context
-                    write_receipt(output_paths(results[number], options), made_from[number], outcome.report)
+                    write_resume_note(output_paths(results[number], options), made_from[number], outcome.report)
                 yield TileOutcome(name=shown(tiles[number].name), status="labelled", report=outcome.report)
 
-    with local_crew(open_tile, bundles, options, on_progress, resources) as crew:
-        return summarize(outcomes(Run(crew, len(tiles), separately)), on_tile)
+    with local_executor(open_tile, bundles, options, on_progress, resources) as executor:
+        return summarize(outcomes(Run(executor, len(tiles), separately)), on_tile)
 
 
 def _digest(bundles: Iterable[Bundle]) -> str:

@@ -11,8 +11,8 @@ from tilelabel.formats.crs.units import MetricFrame, resolve_frame
 from tilelabel.formats.las.reader import LasCloud
 from tilelabel.formats.opening import Cloud
 from tilelabel.formats.output import check_outputs
-from tilelabel.pipeline.context import Bench
-from tilelabel.pipeline.tasks import Inspect, Inspected
+from tilelabel.pipeline.context import RunContext
+from tilelabel.pipeline.tasks import InspectResult, InspectTask
 from tilelabel.runtime.progress import OnShare
 from tilelabel.survey.layout import Box, Footprint
 
@@ -20,28 +20,28 @@ _SAMPLED_POINTS, _STRAY_SHARE = 100_000, 0.002
 _FAR = 400  # metres past the bulk of a tile
 
 
-def inspect(order: Inspect, bench: Bench, on_share: OnShare) -> Inspected:
-    tile, options = bench.tile(order.tile), bench.options
+def run_inspect(task: InspectTask, context: RunContext, on_share: OnShare) -> InspectResult:
+    tile, options = context.tile(task.tile), context.options
     cloud, clouds = tile.cloud, [each for each in (tile.cloud, tile.reference) if each]
     check_outputs(tile.destination, options, [each.path for each in clouds])
-    require_attributes(cloud, bench.card.preprocessing.attributes)
+    require_attributes(cloud, context.card.preprocessing.attributes)
     if tile.reference:
         check_point_counts(cloud, tile.reference)
-    frame, footprint = resolve_frame(cloud, options.units, options.z_units, bench.crs), None
-    if order.locate_by and cloud.point_count:
-        stated = _stated_box(cloud, frame) if order.locate_by == "header" else None
+    frame, footprint = resolve_frame(cloud, options.units, options.z_units, context.crs), None
+    if task.locate_by and cloud.point_count:
+        stated = _stated_box(cloud, frame) if task.locate_by == "header" else None
         if boxes := (stated, stated) if stated else _measured_boxes(cloud, frame, on_share):
-            system = _grid_of(declared_units(cloud, bench.crs).projection)
+            system = _grid_of(declared_units(cloud, context.crs).projection)
             footprint = Footprint(system=system, reach=boxes[0], bulk=boxes[1], is_stated=bool(stated))
-    bench.outputs(tile, frame)
-    return Inspected(
+    context.outputs(tile, frame)
+    return InspectResult(
         name=cloud.name,
         points=cloud.point_count,
         frame=frame,
         footprint=footprint,
         can_seek=all(each.can_seek for each in clouds),
         notes_coding=isinstance(cloud, LasCloud) and cloud.coding_bits is not None,
-        provider=bench.panel.networks[0].provider,
+        provider=context.panel.networks[0].provider,
         warnings=sorted(cloud.warnings),
     )
 

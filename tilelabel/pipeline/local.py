@@ -8,25 +8,25 @@ from api_schemas.options import LabelOptions
 from api_schemas.report import Report
 from tilelabel.formats.opening import Cloud
 from tilelabel.inference.bundle import Bundle
-from tilelabel.pipeline.context import Bench, Tile
-from tilelabel.pipeline.executor import LocalCrew
+from tilelabel.pipeline.context import RunContext, Tile
+from tilelabel.pipeline.executor import LocalExecutor
 from tilelabel.pipeline.run import Run
 from tilelabel.runtime.progress import OnProgress
 from tilelabel.runtime.resources import Resources
-from tilelabel.runtime.scratch import ScratchShelf
+from tilelabel.runtime.scratch import LocalScratchStore
 
 
 @contextmanager
-def local_crew(
+def local_executor(
     open_tile: Callable[[int], Tile],
     bundles: list[Bundle],
     options: LabelOptions,
     on_progress: OnProgress | None = None,
     resources: Resources | None = None,
-) -> Iterator[LocalCrew]:
-    with closing(ScratchShelf()) as shelf:
-        yield LocalCrew(
-            Bench(open_tile, shelf, bundles, options, resources or Resources.from_environment()), on_progress
+) -> Iterator[LocalExecutor]:
+    with closing(LocalScratchStore()) as scratch:
+        yield LocalExecutor(
+            RunContext(open_tile, scratch, bundles, options, resources or Resources.from_environment()), on_progress
         )
 
 
@@ -41,5 +41,7 @@ def label_cloud(
     resources: Resources | None = None,
 ) -> Report:
     """Write `cloud` to `destination` with new classes."""
-    with local_crew(lambda _: Tile(cloud, destination, reference), bundles, options, on_progress, resources) as crew:
-        return Run(crew, 1).label_one().report
+    with local_executor(
+        lambda _: Tile(cloud, destination, reference), bundles, options, on_progress, resources
+    ) as executor:
+        return Run(executor, 1).label_one().report

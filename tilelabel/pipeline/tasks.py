@@ -1,8 +1,11 @@
-"""What each step is told, and what it answers. Tiles go by their numbers in the run."""
+"""What each step is told, and what it answers. Tiles go by their numbers in the run.
+
+Split jobs keep tasks and results in the database as JSON, so its keys must not change: aliases preserve older ones.
+"""
 
 from typing import Annotated, ClassVar, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from api_schemas.options import Attribute, OutputFormat
 from api_schemas.report import Report, Stage
@@ -14,22 +17,22 @@ from tilelabel.runtime.scratch import Span
 from tilelabel.survey.layout import Footprint
 
 
-class Answer(BaseModel):
+class Result(BaseModel):
     seconds: float = 0
 
 
-Answered = TypeVar("Answered", bound=Answer)
+ResultT = TypeVar("ResultT", bound=Result)
 
 
-class Order(BaseModel, Generic[Answered]):
-    answer: ClassVar[type[Answer]]
+class Task(BaseModel, Generic[ResultT]):
+    result_type: ClassVar[type[Result]]
 
     stage: Stage
     name: str = ""  # of its file on the shelf
     share: float = 0  # of the run, in percent
 
 
-class Inspected(Answer):
+class InspectResult(Result):
     name: str
     points: int
     frame: MetricFrame
@@ -40,19 +43,19 @@ class Inspected(Answer):
     warnings: list[str]
 
 
-class Inspect(Order[Inspected]):
+class InspectTask(Task[InspectResult]):
     """Raise whatever the header shows to be wrong, and find where the tile lies."""
 
-    answer = Inspected
+    result_type = InspectResult
     stage: Literal["inspect"] = "inspect"
     tile: int
     locate_by: Literal["header", "points"] | None = None
 
 
-class Dealt(Answer):
+class TileResult(Result):
     file: str
     sizes: list[tuple[BlockKey, int]]
-    pieces: Span  # a table, as `deal` makes them
+    pieces: Span  # a table, as `split_into_blocks` makes them
     marks: list[list[Span]]  # for each chunk, the columns of its `Labels`
     coding_bits: list[Span]
     kept: int
@@ -61,10 +64,10 @@ class Dealt(Answer):
     warnings: list[str]
 
 
-class Deal(Order[Dealt]):
+class TileTask(Task[TileResult]):
     """Copy a run of a tile's points to their blocks."""
 
-    answer = Dealt
+    result_type = TileResult
     stage: Literal["tile"] = "tile"
     tile: int
     start: int
@@ -73,7 +76,7 @@ class Deal(Order[Dealt]):
     notes_coding: bool
 
 
-class Returns(BaseModel):
+class TileVotes(BaseModel):
     """What a region's blocks say about the points of one tile."""
 
     file: str
@@ -83,35 +86,39 @@ class Returns(BaseModel):
     coverage: list[Coverage] = []
 
 
-class Voted(Answer):
-    returns: dict[int, Returns]
+class InferResult(Result):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    votes: dict[int, TileVotes] = Field(alias="returns")
 
 
-class Vote(Order[Voted]):
+class InferTask(Task[InferResult]):
     """Run the network on a region's blocks."""
 
-    answer = Voted
+    result_type = InferResult
     stage: Literal["infer"] = "infer"
     blocks: list[tuple[BlockKey, list[int]]]  # each with the tiles that wait for it
     context: list[tuple[int, str, Span]]  # tile, file and pieces, in the order of the points
 
 
-class Stitched(Answer):
+class StitchResult(Result):
     report: Report
     output_format: OutputFormat
 
 
-class Stitch(Order[Stitched]):
+class StitchTask(Task[StitchResult]):
     """Gather a tile's votes, and write its result."""
 
-    answer = Stitched
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    result_type = StitchResult
     stage: Literal["stitch"] = "stitch"
     tile: int
-    header: Inspected
-    dealt: list[Dealt]
-    returns: list[Returns]
+    header: InspectResult
+    tiled: list[TileResult] = Field(alias="dealt")
+    votes: list[TileVotes] = Field(alias="returns")
     seconds: dict[Stage, float]
 
 
-AnyOrder = Inspect | Deal | Vote | Stitch
-read_order = TypeAdapter[AnyOrder](Annotated[AnyOrder, Field(discriminator="stage")]).validate_json
+AnyTask = InspectTask | TileTask | InferTask | StitchTask
+read_task = TypeAdapter[AnyTask](Annotated[AnyTask, Field(discriminator="stage")]).validate_json

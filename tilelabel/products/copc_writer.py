@@ -13,7 +13,7 @@ import numpy as np
 import pyproj
 
 from tilelabel.errors import BadFileError
-from tilelabel.formats.cloud import Verdicts, copy_until
+from tilelabel.formats.cloud import PointLabels, copy_until
 from tilelabel.formats.crs.file_crs import is_wkt, new_wkt_record
 from tilelabel.formats.extra_dimensions import Extra
 from tilelabel.formats.las import copc, layout
@@ -54,13 +54,13 @@ class CopcWriter:
         self._dtype = np.dtype([*standard.descr, ("extra_bytes", f"V{size - standard.itemsize}")])
         self._laz = lazrs.LazVlr.new_for_compression(point_format, size - standard.itemsize, True)
 
-    def write(self, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
+    def write(self, out: BinaryIO, point_labels: PointLabels, advance: Advance) -> None:
         header = bytearray(self._preamble.header)
         start = out.write(bytes(self._with_info(header, bytes(_INFO.size))))
         with tempfile.TemporaryFile() as scratch:
             tree = Octree(scratch, self._dtype, *np.frombuffer(self._preamble.header, "<f8", 6, 131).reshape(2, 3))
             returns, times = np.zeros(16, "<u8"), []
-            for rows in self._source.rows(verdicts):
+            for rows in self._source.rows(point_labels):
                 tree.add(records := rows.view(self._dtype).ravel())
                 returns += np.bincount(records["bit_fields"] & 15, minlength=16).astype(np.uint64)
                 times += [np.fmin.reduce(records["gps_time"]), np.fmax.reduce(records["gps_time"])]

@@ -13,7 +13,7 @@ import pyproj
 from api_schemas.options import RASTERS, LabelOptions, Product
 from api_schemas.report import Report
 from tilelabel.errors import naming_write_errors, require_products_extra
-from tilelabel.formats.cloud import Verdicts, chunk_spans
+from tilelabel.formats.cloud import PointLabels, chunk_spans
 from tilelabel.formats.crs.file_crs import file_crs
 from tilelabel.formats.crs.units import MetricFrame
 from tilelabel.formats.extra_dimensions import CONFIDENCE, HEIGHT
@@ -68,7 +68,7 @@ class Outputs:
             check_extent(cloud, Grid(frame, options.resolution))
 
     def write(
-        self, verdicts: Verdicts, reference: np.ndarray | None, report: Report, advance: Advance
+        self, point_labels: PointLabels, reference: np.ndarray | None, report: Report, advance: Advance
     ) -> dict[str, str]:
         """Write every file, or none, and return what belongs in `Report.products`.
 
@@ -89,14 +89,14 @@ class Outputs:
                 naming_write_errors("the result, a product or a scratch file in TMPDIR") if paths else nullcontext()
             )
             scratch = stack.enter_context(tempfile.TemporaryFile())
-            terrains = self._survey(scratch, verdicts, step) if options.needs_terrain else {}
+            terrains = self._survey(scratch, point_labels, step) if options.needs_terrain else {}
             heights = terrains[HEIGHT_RESOLUTION].heights if options.height_above_ground else None
-            self._write(result, replace(verdicts, heights=heights), step)
+            self._write(result, replace(point_labels, heights=heights), step)
             sync(result)
             if self._rasters:
                 rasters = self._write_rasters(terrains[options.resolution], files, step)
             if "view" in paths:
-                facts = point_facts(verdicts, reference, self._rules, options.merge_vegetation)
+                facts = point_facts(point_labels, reference, self._rules, options.merge_vegetation)
                 write_view(files["view"], self._cloud, self._frame, facts, step)
             if "stac" in paths:
                 from tilelabel.products.stac import stac_item
@@ -109,12 +109,12 @@ class Outputs:
                 sync(file)
         return {key: path.name for key, path in paths.items()}
 
-    def _survey(self, scratch: BinaryIO, verdicts: Verdicts, advance: Advance) -> dict[float, Terrain]:
+    def _survey(self, scratch: BinaryIO, point_labels: PointLabels, advance: Advance) -> dict[float, Terrain]:
         """A terrain for each resolution that is needed."""
         cloud, options = self._cloud, self._options
         wanted = [options.resolution] * bool(self._rasters) + [HEIGHT_RESOLUTION] * options.height_above_ground
         terrains = {resolution: Terrain(scratch, Grid(self._frame, resolution)) for resolution in wanted}
-        classes = verdicts.classes if verdicts.standard is None else verdicts.standard
+        classes = point_labels.classes if point_labels.standard is None else point_labels.standard
         has_ground = False
         for span, chunk in zip(chunk_spans(cloud.point_count), cloud.chunks(), strict=True):
             roles = self._roles.take(classes[span]) * ~chunk.withheld

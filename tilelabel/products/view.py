@@ -15,7 +15,7 @@ from tilelabel.asprs import NEVER_CLASSIFIED
 from tilelabel.blocks.tiling import in_range
 from tilelabel.errors import naming_write_errors
 from tilelabel.evaluation.metrics import Confusion
-from tilelabel.formats.cloud import PointCloud, Verdicts, chunk_spans
+from tilelabel.formats.cloud import PointCloud, PointLabels, chunk_spans
 from tilelabel.formats.crs.units import MetricFrame
 from tilelabel.labels.class_rules import ClassRules
 from tilelabel.products.octree import GRID, Octree
@@ -32,18 +32,18 @@ _READING_SHARE = 0.7  # of the time
 
 
 def point_facts(
-    verdicts: Verdicts, reference: np.ndarray | None, rules: ClassRules, merge_vegetation: bool
+    point_labels: PointLabels, reference: np.ndarray | None, rules: ClassRules, merge_vegetation: bool
 ) -> Iterator[np.ndarray]:
     """For each chunk, (N, 4) bytes: class, confidence, reference class and verdict."""
     scored_as = Confusion(merge_vegetation, rules.classes, rules).scored_as.astype(np.uint8)
-    for span in chunk_spans(len(verdicts.classes)):
+    for span in chunk_spans(len(point_labels.classes)):
         facts = np.zeros((span.stop - span.start, 4), np.uint8)
-        facts[:, 0] = predicted = verdicts.classes[span]
-        if verdicts.confidence is not None:
-            facts[:, 1] = verdicts.confidence[span]
+        facts[:, 0] = predicted = point_labels.classes[span]
+        if point_labels.confidence is not None:
+            facts[:, 1] = point_labels.confidence[span]
         if reference is not None:
-            if verdicts.standard is not None:  # the metrics score the model's choice, written or not
-                predicted = rules.output_code[verdicts.standard[span]]
+            if point_labels.standard is not None:  # the metrics score the model's choice, written or not
+                predicted = rules.output_code[point_labels.standard[span]]
             facts[:, 2] = truth = scored_as[reference[span]]
             facts[:, 3] = np.where(truth == NEVER_CLASSIFIED, UNSCORED, RIGHT + (truth != scored_as[predicted]))
         yield facts

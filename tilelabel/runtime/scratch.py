@@ -22,7 +22,7 @@ class Span(NamedTuple):
     size: int  # bytes
 
 
-class Shelf(Protocol):
+class ScratchStore(Protocol):
     def create(self, name: str) -> AbstractContextManager[BinaryIO]:
         """The stream need not start at offset 0."""
 
@@ -49,7 +49,7 @@ def read_into(descriptor: int, offset: int, array: np.ndarray) -> None:
         offset, rest = offset + count, rest[count:]
 
 
-class ScratchShelf:
+class LocalScratchStore:
     """Files without names, which vanish however the run ends. Small entries share one, to spare descriptors."""
 
     def __init__(self) -> None:

@@ -16,7 +16,7 @@ FOLDER = ".tilelabel"
 _VERSION = version("tilelabel")
 
 
-class _Receipt(BaseModel):
+class _ResumeNote(BaseModel):
     basis: str
     outputs: list[str]
     report: Report
@@ -36,21 +36,21 @@ def basis(facts: Iterable[str]) -> str:
     return hashlib.sha256(ascii([_VERSION, *facts]).encode()).hexdigest()
 
 
-def write_receipt(outputs: list[Path], made_from: str, report: Report) -> None:
+def write_resume_note(outputs: list[Path], made_from: str, report: Report) -> None:
     """`outputs` are a result and its products."""
     _path(outputs[0]).parent.mkdir(exist_ok=True)
     with atomic_output(_path(outputs[0])) as out:
         out.write(
-            _Receipt(basis=made_from, outputs=list(map(stamp, outputs)), report=report).model_dump_json().encode()
+            _ResumeNote(basis=made_from, outputs=list(map(stamp, outputs)), report=report).model_dump_json().encode()
         )
 
 
-def standing_report(outputs: list[Path], made_from: str) -> Report | None:
+def up_to_date_report(outputs: list[Path], made_from: str) -> Report | None:
     """None unless they were made from the same, and have not changed since."""
     with suppress(OSError, ValidationError):
-        receipt = _Receipt.model_validate_json(_path(outputs[0]).read_bytes())
-        if (receipt.basis, receipt.outputs) == (made_from, list(map(stamp, outputs))):
-            return receipt.report
+        note = _ResumeNote.model_validate_json(_path(outputs[0]).read_bytes())
+        if (note.basis, note.outputs) == (made_from, list(map(stamp, outputs))):
+            return note.report
     return None
 
 

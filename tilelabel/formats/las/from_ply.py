@@ -10,7 +10,7 @@ import pyproj
 from laspy.point.dims import OLD_LASPY_NAMES
 
 from tilelabel.errors import BadFileError
-from tilelabel.formats.cloud import Verdicts, chunk_spans
+from tilelabel.formats.cloud import PointLabels, chunk_spans
 from tilelabel.formats.crs.file_crs import as_wkt
 from tilelabel.formats.extra_dimensions import HAS_SCALE, Extra, free_name
 from tilelabel.formats.las.layout import WKT_RECORDS, Preamble
@@ -117,9 +117,9 @@ class PlyAsLas:
                 descriptor.options &= HAS_SCALE  # laspy would state a wrong minimum and maximum
         return sources
 
-    def write(self, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
+    def write(self, out: BinaryIO, point_labels: PointLabels, advance: Advance) -> None:
         with laspy.LasWriter(out, self._header, do_compress=self._compressed, closefd=False) as writer:
-            for points in self._chunks(verdicts):
+            for points in self._chunks(point_labels):
                 writer.write_points(points)
                 advance(len(points))
 
@@ -129,16 +129,16 @@ class PlyAsLas:
         buffer.seek(0)
         return Preamble.read(buffer)
 
-    def rows(self, verdicts: Verdicts) -> Iterator[np.ndarray]:
+    def rows(self, point_labels: PointLabels) -> Iterator[np.ndarray]:
         """The records as bytes, chunk by chunk."""
-        return (points.array.view(np.uint8) for points in self._chunks(verdicts))
+        return (points.array.view(np.uint8) for points in self._chunks(point_labels))
 
-    def _chunks(self, verdicts: Verdicts) -> Iterator[laspy.ScaleAwarePointRecord]:
+    def _chunks(self, point_labels: PointLabels) -> Iterator[laspy.ScaleAwarePointRecord]:
         for span, records in zip(chunk_spans(self._cloud.point_count), self._cloud.records(), strict=True):
-            yield self._convert(records, verdicts[span])
+            yield self._convert(records, point_labels[span])
 
     @np.errstate(invalid="ignore")  # signalling NaN
-    def _convert(self, records: np.ndarray, verdicts: Verdicts) -> laspy.ScaleAwarePointRecord:
+    def _convert(self, records: np.ndarray, point_labels: PointLabels) -> laspy.ScaleAwarePointRecord:
         points = laspy.ScaleAwarePointRecord.zeros(len(records), header=self._header)
         is_placed = _can_be_placed(xyz := self._cloud.coordinates(records))
         points.x, points.y, points.z = np.where(is_placed, xyz, self._low[:, None])
@@ -148,7 +148,7 @@ class PlyAsLas:
             is_8_bit_colour = field in _COLOURS and self._types[source].itemsize == 1
             points[field] = values << 8 if is_8_bit_colour else values
         points.withheld = np.asarray(points.withheld) | ~is_placed
-        points.classification = verdicts.classes
+        points.classification = point_labels.classes
         for name, extra in self._extras.items():
-            points.array[name] = extra.stored(self._cloud, records, verdicts)
+            points.array[name] = extra.stored(self._cloud, records, point_labels)
         return points

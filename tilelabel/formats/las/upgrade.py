@@ -6,7 +6,7 @@ import laspy
 import numpy as np
 
 from tilelabel.errors import BadFileError
-from tilelabel.formats.cloud import MAX_POINT_BYTES, Verdicts, chunk_spans
+from tilelabel.formats.cloud import MAX_POINT_BYTES, PointLabels, chunk_spans
 from tilelabel.formats.extra_dimensions import EXTRA_BYTES, Extra, LasRecords
 from tilelabel.formats.las import copc, layout
 from tilelabel.formats.las.reader import FIRST_EXTENDED_FORMAT, LasCloud
@@ -68,14 +68,14 @@ class UpgradedLas:
         layout.POINT_SIZE.set(header, self._size)
         return bytes(header)
 
-    def rows(self, verdicts: Verdicts) -> Iterator[np.ndarray]:
+    def rows(self, point_labels: PointLabels) -> Iterator[np.ndarray]:
         """(N, point size) bytes for each chunk."""
         cloud = self._cloud
         for span, records in zip(chunk_spans(cloud.point_count), cloud.records(), strict=True):
-            rows = self._target.widened(records, verdicts[span])
+            rows = self._target.widened(records, point_labels[span])
             if cloud.point_format < FIRST_EXTENDED_FORMAT:
                 rows = self._upgraded(records, rows[:, cloud.standard_size :])
-            rows[:, self._standard.fields["classification"][1]] = verdicts.classes[span]
+            rows[:, self._standard.fields["classification"][1]] = point_labels.classes[span]
             yield rows
 
     def _upgraded(self, old: np.ndarray, extra_bytes: np.ndarray) -> np.ndarray:

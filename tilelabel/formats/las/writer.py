@@ -3,7 +3,7 @@
 import shutil
 from typing import BinaryIO
 
-from tilelabel.formats.cloud import Verdicts, copy_until
+from tilelabel.formats.cloud import PointLabels, copy_until
 from tilelabel.formats.extra_dimensions import EXTRA_BYTES, LasRecords
 from tilelabel.formats.las import copc, layout
 from tilelabel.formats.las.laz_encoder import Encoder
@@ -31,12 +31,12 @@ class LasWriter:
             if compressed:
                 cloud.warnings.add("the file's COPC index does not match its points, so the result is plain LAZ")
 
-    def write(self, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
+    def write(self, out: BinaryIO, point_labels: PointLabels, advance: Advance) -> None:
         preamble = self._target.preamble.with_vlrs(self._vlrs(), self._compressed)
         out.write(bytes(preamble))
-        records = self._target.chunks(verdicts, advance)
+        records = self._target.chunks(point_labels, advance)
         if self._layers:
-            self._layers.write(out, verdicts.classes, advance)
+            self._layers.write(out, point_labels.classes, advance)
         elif self._octree:
             self._octree.write_points(out, records)
         elif self._compressed:

@@ -8,7 +8,7 @@ import numpy as np
 from laspy.vlrs.known import ExtraBytesVlr
 
 from tilelabel.errors import BadFileError
-from tilelabel.formats.cloud import Verdicts, chunk_spans
+from tilelabel.formats.cloud import PointLabels, chunk_spans
 from tilelabel.formats.extra_dimensions import EXTRA_BYTES, LasRecords, extra_descriptors
 from tilelabel.formats.las.reader import LasCloud
 from tilelabel.formats.ply import crs_comments
@@ -70,7 +70,7 @@ class LasAsPly:
             columns += [(f"{name}_{index}" if len(values) > 1 else name, row) for index, row in enumerate(values)]
         return [part for name, values in columns for part in _in_ply_types(name, values)]
 
-    def write(self, out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
+    def write(self, out: BinaryIO, point_labels: PointLabels, advance: Advance) -> None:
         properties = "".join(f"property {type_name(self._dtype[name])} {name}\n" for name in self._dtype.names or ())
         count = self._cloud.point_count
         header = (
@@ -79,8 +79,8 @@ class LasAsPly:
         out.write(header.encode())
         for span, records in zip(chunk_spans(count), self._cloud.records(), strict=True):
             rows = np.empty(len(records), self._dtype.newbyteorder("<"))
-            for name, values in self._columns(self._target.widened(records, verdicts[span]).ravel()):
+            for name, values in self._columns(self._target.widened(records, point_labels[span]).ravel()):
                 rows[name] = values
-            rows["classification"] = verdicts.classes[span]
+            rows["classification"] = point_labels.classes[span]
             out.write(rows.view(np.uint8).data)
             advance(len(records))

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tilelabel.formats.cloud import Verdicts, chunk_spans, copy_until
+from tilelabel.formats.cloud import PointLabels, chunk_spans, copy_until
 from tilelabel.formats.extra_dimensions import Extra, free_name
 from tilelabel.formats.ply.binary import BinaryRows
 from tilelabel.formats.ply.reader import PlyCloud
@@ -19,7 +19,9 @@ from tilelabel.runtime.progress import Advance
 _CODES = frozenset(range(1, 256))
 
 
-def relabel_ply(cloud: PlyCloud, extras: Sequence[Extra], out: BinaryIO, verdicts: Verdicts, advance: Advance) -> None:
+def relabel_ply(
+    cloud: PlyCloud, extras: Sequence[Extra], out: BinaryIO, point_labels: PointLabels, advance: Advance
+) -> None:
     names = [entry.name for entry in cloud.vertices.properties]
     added = [] if cloud.class_property else [f"uchar {free_name(cloud, names, 'classification')}"]
     added += [f"float {free_name(cloud, names, extra.name)}" for extra in extras]
@@ -27,18 +29,23 @@ def relabel_ply(cloud: PlyCloud, extras: Sequence[Extra], out: BinaryIO, verdict
     line_end = header[len(header[:at].rstrip(b"\r\n")) : at]
     out.write(header[:at] + b"".join(f"property {each}".encode() + line_end for each in added) + header[at:])
     if isinstance(cloud.rows, TextRows):
-        _relabel_text(cloud, cloud.rows, extras, out, verdicts, advance)
+        _relabel_text(cloud, cloud.rows, extras, out, point_labels, advance)
     else:
-        _relabel_binary(cloud, cloud.rows, extras, out, verdicts, advance)
+        _relabel_binary(cloud, cloud.rows, extras, out, point_labels, advance)
 
 
 def _relabel_binary(
-    cloud: PlyCloud, rows: BinaryRows, extras: Sequence[Extra], out: BinaryIO, verdicts: Verdicts, advance: Advance
+    cloud: PlyCloud,
+    rows: BinaryRows,
+    extras: Sequence[Extra],
+    out: BinaryIO,
+    point_labels: PointLabels,
+    advance: Advance,
 ) -> None:
     with cloud.path.open("rb") as source:
         source.seek(len(cloud.header.raw))
         for span, chunk in zip(chunk_spans(cloud.point_count), rows.chunks(), strict=True):
-            part, added = verdicts[span], [np.empty((len(chunk.records), 0), np.uint8)]
+            part, added = point_labels[span], [np.empty((len(chunk.records), 0), np.uint8)]
             if cloud.class_property:
                 changed = part.classes != cloud.codes(chunk.records, "classification", 255)
                 np.copyto(chunk.records[cloud.class_property], part.classes, "unsafe", changed)
@@ -65,7 +72,7 @@ def _row_parts(class_column: int | None, last_column: int) -> re.Pattern[str]:
 
 
 def _relabel_text(
-    cloud: PlyCloud, rows: TextRows, extras: Sequence[Extra], out: BinaryIO, verdicts: Verdicts, advance: Advance
+    cloud: PlyCloud, rows: TextRows, extras: Sequence[Extra], out: BinaryIO, point_labels: PointLabels, advance: Advance
 ) -> None:
     """Rows are edited as text, so that every other number keeps its digits."""
     names, lines, has_lists = list(rows.dtype.names or ()), rows.lines(), cloud.vertices.has_lists
@@ -81,7 +88,7 @@ def _relabel_text(
     for _ in range(rows.earlier):
         out.write(next_row().encode("latin-1"))
     for span in chunk_spans(cloud.point_count):
-        part = verdicts[span]
+        part = point_labels[span]
         records, endings = next(parsed) if part.heights else np.empty(0), np.full(len(part.classes), "")
         for extra in extras:
             values, which = np.unique(extra.as_floats(cloud, records, part), return_inverse=True)
