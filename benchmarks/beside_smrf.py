@@ -17,8 +17,8 @@ import laspy
 
 import tilelabel
 from benchmarks import suite
-from tests.clouds import cut_up
-from tests.servers import TILELABEL, Service, serving
+from tests.support.clouds import cut_up
+from tests.support.servers import TILELABEL, Service, serving
 from tilelabel.formats.opening import open_cloud
 
 PEERS = Path(__file__).with_name("peers.py")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import suite
 from benchmarks.beside_smrf import as_process
-from tests.servers import TILELABEL
+from tests.support.servers import TILELABEL
 from tilelabel.formats.opening import open_cloud
 from tilelabel.warm_up import warm_up
 

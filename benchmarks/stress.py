@@ -12,10 +12,10 @@ from pathlib import Path
 import psutil
 import typer
 
-from tests.backends import running_backends
-from tests.clouds import write_las
-from tests.faults import fault_run
-from tests.servers import running, serving, wait_for
+from tests.support.backends import running_backends
+from tests.support.clouds import write_las
+from tests.support.faults import fault_run
+from tests.support.servers import running, serving, wait_for
 
 app = typer.Typer()
 

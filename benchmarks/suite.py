@@ -11,7 +11,7 @@ from typing import NamedTuple
 import laspy
 import numpy as np
 
-from tests.clouds import write_ply, xyz_columns
+from tests.support.clouds import write_ply, xyz_columns
 
 CORRIDOR_WIDTH = 40  # metres
 

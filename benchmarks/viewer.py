@@ -9,7 +9,7 @@ import time
 
 import psutil
 
-from tests.browsers import chromium, wait_until_drawn
+from tests.support.browsers import chromium, wait_until_drawn
 
 SPIRAL = (("Up", 1), ("Right", 1), ("Down", 2), ("Left", 2), ("Up", 3), ("Right", 3), ("Down", 4), ("Left", 4))
 # Counts WebGL's buffers, and in each frame the points drawn and the script's own time.

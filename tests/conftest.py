@@ -9,8 +9,8 @@ import tilelabel
 from jobstore.settings import Settings
 from jobstore.store import migrated_store
 from model_export.simulation.simulator import simulate, write_scan
-from tests.backends import missing_programs, running_backends
-from tests.servers import variables
+from tests.support.backends import missing_programs, running_backends
+from tests.support.servers import variables
 from tilelabel.inference.bundle import named_bundle
 from tilelabel.inference.network import load_network
 

@@ -10,8 +10,8 @@ import httpx
 import yaml
 
 from jobstore.settings import Settings
-from tests.backends import PASSWORD, SEARCH_PATH, Server
-from tests.servers import TILELABEL, Service, environment, free_port, run_cli, variables
+from tests.support.backends import PASSWORD, SEARCH_PATH, Server
+from tests.support.servers import TILELABEL, Service, environment, free_port, run_cli, variables
 
 ROOT = Path(__file__).parents[1]
 COMPOSE = ROOT / "docker-compose.yml"

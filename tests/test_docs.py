@@ -11,7 +11,7 @@ import pytest
 import typer.main
 
 import tilelabel
-from tests.servers import TILELABEL, environment, serving
+from tests.support.servers import TILELABEL, environment, serving
 from tilelabel_cli.main import app
 
 ROOT = Path(__file__).parents[1]

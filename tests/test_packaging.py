@@ -5,7 +5,7 @@ import sys
 import venv
 from pathlib import Path
 
-from tests.servers import environment, serving
+from tests.support.servers import environment, serving
 
 ROOT = Path(__file__).parents[1]
 SOURCES = [line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")]
@@ -37,7 +37,7 @@ def test_the_wheel_and_a_git_url_each_give_a_whole_service(village, labelled_vil
     run(*pip, "wheel", "--no-deps", ROOT, cwd=tmp_path)
     (wheel,) = tmp_path.glob("*.whl")
     monkeypatch.delenv("PYTHONPATH", raising=False)
-    monkeypatch.setattr("tests.servers.TILELABEL", str(python.with_name("tilelabel")))
+    monkeypatch.setattr("tests.support.servers.TILELABEL", str(python.with_name("tilelabel")))
     for source in ([f"{wheel}[cpu]"], ["--force-reinstall", "--no-deps", f"tilelabel[cpu] @ {url}"]):
         run(*install, *source, cwd=tmp_path)
         where = "import importlib.util as find, service; print(find.find_spec('torch'), service.__file__)"
