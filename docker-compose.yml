@@ -1,4 +1,4 @@
-# The API, workers, Redis and PostgreSQL on one machine. docs/operations.md has the steps.
+# The API, workers, Redis and PostgreSQL on one machine. docs/how-to/deploy.md has the steps.
 name: tilelabel
 
 x-tilelabel: &tilelabel

@@ -19,7 +19,7 @@ COLOURS = {2: "#d9b877", 3: "#b5d66b", 4: "#6fb548", 5: "#2e7d3c", 6: "#d9503f",
 COLOURS |= {14: "#19c2c9", 15: "#1c2f8f", 17: "#e07bc4"}
 PALETTE = np.array([to_rgb(COLOURS.get(code, "#555555")) for code in range(256)])
 HEADING, ELEVATION = np.radians(28), np.radians(36)
-HERE = Path(__file__).parent
+IMAGES = Path(__file__).parent / "images"
 
 
 def render(xyz: np.ndarray, colours: np.ndarray, width: int) -> np.ndarray:
@@ -51,7 +51,7 @@ def save(name: str, views: dict[str, np.ndarray], codes: list[int], height: floa
         axis.set_axis_off()
     handles = [Patch(color=COLOURS[code], label=f"{code} {class_names()[code]}") for code in codes]
     figure.legend(handles=handles, loc="outside lower center", ncols=min(len(codes), 7), frameon=False, fontsize=13)
-    figure.savefig(HERE / name, dpi=100)
+    figure.savefig(IMAGES / name, dpi=100)
 
 
 def main(manifest: Path) -> None:

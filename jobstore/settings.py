@@ -52,7 +52,7 @@ _Join = PlainSerializer(",".join)
 
 
 class Settings(BaseSettings):
-    """docs/operations.md explains each."""
+    """docs/reference/settings.md explains each."""
 
     model_config = SettingsConfigDict(env_prefix=ENVIRONMENT_PREFIX, env_ignore_empty=True)
 

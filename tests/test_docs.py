@@ -15,9 +15,9 @@ from tests.support.servers import TILELABEL, environment, serving
 from tilelabel_cli.main import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 # These train or measure for hours, or need other machines, so their commands are only parsed.
-TOO_LONG = {"airborne-training", "datasets", "model", "operations", "speed", "training"}
+TOO_LONG = {"airborne-training", "public-data-sets", "model", "deploy", "speed", "training"}
 # The tests' service stands in for one that a page starts, and a few steps of training for many.
 PRELUDE = f"""
 make() {{ test "$1" = run; }}
@@ -52,7 +52,7 @@ def service(tmp_path_factory):
 def test_a_page_runs_from_top_to_bottom(page, service, village, tmp_path, request):
     if page.stem == "README":
         (tmp_path / ".venv").symlink_to(sys.prefix)
-    elif page.stem == "tutorial":
+    elif page.stem == "your-own-classes":
         (tmp_path / "models").symlink_to(service.data_dir.parent / "models")
         (tmp_path / "street").symlink_to(request.getfixturevalue("test_data") / "street")
     else:
@@ -71,7 +71,7 @@ def test_the_backup_restores_a_service(village, labelled_village, tmp_path):
     with serving(tmp_path) as service:
         job = service.label(village, tmp_path / "out")
         (tmp_path / "tilelabel-data").symlink_to(service.data_dir)
-        follow(ROOT / "docs/operations.md", tmp_path, service, backup)
+        follow(ROOT / "docs/how-to/deploy.md", tmp_path, service, backup)
     (restored := tmp_path / "restored").mkdir()
     (tmp_path / "backup").rename(restored / service.data_dir.name)
     with serving(restored, "--no-worker") as service:

@@ -1,6 +1,6 @@
 """The file that the web page's viewer reads by ranges: an index, and the nodes of an additive octree.
 
-docs/page.md describes the format.
+docs/reference/products.md describes the format.
 """
 
 import json

@@ -1,4 +1,4 @@
-// Reading the `view` product by ranges. docs/page.md describes the format.
+// Reading the `view` product by ranges. docs/reference/products.md describes the format.
 
 import { request } from "../api.js";
 import { Box3, Vector3 } from "../vendor/three.js";

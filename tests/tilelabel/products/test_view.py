@@ -1,4 +1,4 @@
-"""The `view` product, read as docs/page.md describes it."""
+"""The `view` product, read as docs/reference/products.md describes it."""
 
 import json
 import struct
