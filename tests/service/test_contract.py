@@ -4,8 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.service.routes.test_uploads import begin_upload
 from tests.support.servers import environment, run_cli, serving
+from tests.support.uploads import begin_upload
 
 CONFIG = """
 seed = 1

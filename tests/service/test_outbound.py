@@ -1,9 +1,6 @@
 """Input by URL or S3 key, and webhooks. Every host here is a server that the test has started."""
 
 import base64
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from obstore.store import S3Store
@@ -13,35 +10,10 @@ from jobstore.outbound import check_web_url
 from jobstore.settings import Settings
 from tests.support.backends import BUCKET
 from tests.support.servers import detail, serving
+from tests.support.web_server import web_server
 from tilelabel.errors import BadOptionError
 
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode()
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        self.server.seen.append((self.path, dict(self.headers), body))
-        answers = self.server.answers.get(self.path, [(404, b"")])
-        status, content = answers.pop(0) if answers[1:] else answers[0]
-        content = content() if callable(content) else content
-        self.send_response(status)
-        if isinstance(content, str):
-            self.send_header("Location", content)
-        self.end_headers()
-        self.wfile.write(b"" if isinstance(content, str) else content)
-
-    do_POST = do_GET
-
-
-@contextmanager
-def web_server():
-    """`answers` lists, for a path, each status with its content or its redirect. The last one repeats."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.seen, server.answers, server.url = [], {}, f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture(scope="module")

@@ -194,3 +194,11 @@ def cut_up(tile, folder, side):
         masks[name] = mask
         las[mask].write(folder / name)
     return masks
+
+
+def assert_same(folder, masks, whole):
+    """Each result of `cut_up`'s files has the classes and confidences of its points in the uncut result, `whole`."""
+    for name, mask in masks.items():
+        part = laspy.read(folder / name)
+        assert np.array_equal(part.classification, whole.classification[mask]), name
+        assert np.array_equal(part.confidence, whole.confidence[mask]), name

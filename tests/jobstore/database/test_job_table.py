@@ -5,26 +5,17 @@ from contextlib import closing
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import update
 
 from jobstore.database.deliveries import MAX_DELIVERIES, claim_delivery, record_delivery
 from jobstore.database.jobs import MAX_YIELD_SECONDS
 from jobstore.database.rows import Base, JobRow
 from jobstore.settings import Settings
 from jobstore.store import JobStore
+from tests.support.job_table import add_job, change_all
 from tests.support.servers import run_cli
 from tilelabel.errors import BadOptionError
 
 BRIEF = 0.002  # seconds
-
-
-def add_job(store, job_id="job", work=0, owner="", **columns):
-    return store.jobs.add(JobRow(id=job_id, owner=owner, filename="tile.laz", options={}, work=work, **columns))
-
-
-def change_all(store, table, **values):
-    with store.sessions.begin() as session:
-        session.execute(update(table).values(**values))
 
 
 def test_the_migrations_give_the_schema_that_the_code_declares(open_store):

@@ -8,7 +8,7 @@ from jobstore.files.file_store import StorageError
 from jobstore.files.scratch import remove_dead_scratch, scratch_folder
 from jobstore.settings import Settings
 from service.background.maintenance import clean_up
-from tests.jobstore.database.test_job_table import add_job, change_all
+from tests.support.job_table import add_job, change_all
 
 DAY = 86400
 

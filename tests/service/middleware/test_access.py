@@ -4,23 +4,16 @@ import http.client
 import re
 import shutil
 import time
-from itertools import count
 
 import pytest
 
 from jobstore.settings import Settings
-from jobstore.store import migrated_store
-from tests.service.routes.test_uploads import TUS, begin_upload
+from tests.support.keys import new_key
 from tests.support.servers import DATA_FOLDER, detail, run_cli, serving
+from tests.support.uploads import TUS, begin_upload
 
 GIS, PROXY = "https://gis.example", "lidar.example"
 MULTIPART = {"Content-Type": "multipart/form-data; boundary=b"}
-_names = (f"user{number}" for number in count())
-
-
-def new_key(data_dir):
-    with migrated_store(Settings(data_dir=data_dir)) as store:
-        return store.keys.create(next(_names))
 
 
 @pytest.fixture(scope="module")

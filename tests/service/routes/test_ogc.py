@@ -11,14 +11,13 @@ from owslib.ogcapi.processes import Processes
 from api_schemas.job import JobOptions
 from api_schemas.ogc import EXCEPTIONS, RELATIONS
 from service.routes.ogc.execution import MAX_REQUEST_BYTES
-from tests.service.middleware.test_access import new_key
-from tests.service.routes.test_relabelling import uploaded
-from tests.service.routes.test_uploads import begin_upload
-from tests.service.test_outbound import web_server
+from tests.support.keys import new_key
+from tests.support.ogc import EXECUTION, execute
 from tests.support.proxies import PREFIX, proxy_for
 from tests.support.servers import DATA_FOLDER, detail, serving, wait_for
+from tests.support.uploads import begin_upload, uploaded
+from tests.support.web_server import web_server
 
-EXECUTION = "/ogc/processes/label/execution"
 BY_VALUE = {"transmissionMode": "value"}
 
 
@@ -45,12 +44,6 @@ def service(shared_service):
 @pytest.fixture(scope="module")
 def inline(village):
     return base64.encodebytes(village.read_bytes()).decode()
-
-
-def execute(service, inputs, **rest):
-    answer = service.http.post(EXECUTION, json={"inputs": inputs, **rest})
-    assert answer.status_code == 201, answer.text
-    return answer.headers["location"]
 
 
 def refusal(response, status, kind):

@@ -4,16 +4,8 @@ import laspy
 import pytest
 
 from jobstore.files import s3
-from tests.service.routes.test_uploads import TUS, begin_upload
 from tests.support.servers import detail, serving
-
-
-def uploaded(service, path):
-    content = path.read_bytes()
-    upload, headers = begin_upload(service, len(content)), TUS | {"Content-Type": "application/offset+octet-stream"}
-    for start, piece in ((0, content[:999]), (999, content[999:])):
-        service.http.patch(upload, content=piece, headers=headers | {"Upload-Offset": str(start)}).raise_for_status()
-    return upload
+from tests.support.uploads import TUS, uploaded
 
 
 def test_a_job_s_input_and_reference_serve_again_and_outlive_it(village, labelled_village, tmp_path):

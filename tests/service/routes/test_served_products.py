@@ -9,7 +9,7 @@ import pystac
 import pytest
 
 import tilelabel
-from tests.service.routes.test_ogc import execute
+from tests.support.ogc import execute
 from tests.support.servers import detail, serving
 from tilelabel.errors import OutputError
 

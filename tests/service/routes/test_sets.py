@@ -6,10 +6,9 @@ import laspy
 import numpy as np
 import pytest
 
-from tests.service.test_outbound import web_server
-from tests.support.clouds import cut_up
+from tests.support.clouds import assert_same, cut_up
 from tests.support.servers import detail, run_cli, running, serving, wait_for
-from tests.tilelabel.pipeline.test_folders import assert_same
+from tests.support.web_server import web_server
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,7 @@ import pytest
 from tusclient.client import TusClient
 
 from tests.support.servers import detail, serving, wait_for
-
-TUS = {"Tus-Resumable": "1.0.0"}
-PATCH = TUS | {"Content-Type": "application/offset+octet-stream"}
+from tests.support.uploads import PATCH, TUS, begin_upload, patch
 
 
 @pytest.fixture(scope="module", params=["embedded", "production"])
@@ -17,16 +15,6 @@ def service(request, tmp_path_factory):
     where = request.getfixturevalue("backends").fresh_settings() if request.param == "production" else {}
     with serving(tmp_path_factory.mktemp("uploads"), max_upload_bytes=5_000_000, **where) as started:
         yield started
-
-
-def begin_upload(service, length):
-    response = service.http.post("/v1/uploads", headers=TUS | {"Upload-Length": str(length)})
-    assert response.status_code == 201, response.text
-    return response.headers["location"]
-
-
-def patch(service, upload, offset, content):
-    return service.http.patch(upload, headers=PATCH | {"Upload-Offset": str(offset)}, content=content)
 
 
 def test_tuspy_stops_and_resumes(service, village, labelled_village, monkeypatch):

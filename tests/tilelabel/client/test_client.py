@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 import tilelabel
-from tests.service.middleware.test_access import new_key
-from tests.service.test_outbound import web_server
 from tests.support.clouds import write_las
+from tests.support.keys import new_key
 from tests.support.proxies import proxy_for
 from tests.support.servers import DATA_FOLDER, environment, free_port, run_cli, running, serving, wait_for
+from tests.support.web_server import web_server
 from tilelabel.client import transfer
 from tilelabel.errors import BadFileError, BadOptionError, ModelError, OutputError, ServiceError
 

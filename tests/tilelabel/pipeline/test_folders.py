@@ -9,7 +9,7 @@ import pytest
 
 import tilelabel
 from model_export.simulation.simulator import simulate
-from tests.support.clouds import classes_of, cut_up, write_las
+from tests.support.clouds import assert_same, classes_of, cut_up, write_las
 from tests.support.servers import run_cli
 from tilelabel.errors import BadFileError, BadOptionError, OutputError
 
@@ -28,13 +28,6 @@ def one_at_a_time(monkeypatch):
 
 def statuses(summary):
     return {tile.name: tile.status for tile in summary.tiles}
-
-
-def assert_same(folder, masks, whole):
-    for name, mask in masks.items():
-        part = laspy.read(folder / name)
-        assert np.array_equal(part.classification, whole.classification[mask]), name
-        assert np.array_equal(part.confidence, whole.confidence[mask]), name
 
 
 def test_a_real_tile_cut_in_four_gets_the_labels_of_the_uncut_tile(test_data, tmp_path):
