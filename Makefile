@@ -6,7 +6,7 @@ export TILELABEL_TEST_DATA ?= $(abspath ../shared/data)
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run install test lint bench
+.PHONY: run install test test-quick lint bench
 
 run: install
 	$(BIN)/tilelabel serve
@@ -15,6 +15,11 @@ install: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# One thread for each of the two workers, so that they do not compete for two cores.
+test-quick: .venv/installed-dev
+	TILELABEL_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile \
+		-m 'not (server or browser or training or slow)'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

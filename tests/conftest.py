@@ -10,6 +10,7 @@ from jobstore.settings import Settings
 from jobstore.store import migrated_store
 from model_export.simulation.simulator import simulate, write_scan
 from tests.support.backends import missing_programs, running_backends
+from tests.support.markers import add_markers
 from tests.support.servers import variables
 from tilelabel.inference.bundle import named_bundle
 from tilelabel.inference.network import load_network
@@ -23,6 +24,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects by marker
+def pytest_collection_modifyitems(items):
+    for item in items:
+        add_markers(item)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -94,7 +101,7 @@ def production(backends):
     return backends.fresh_settings()
 
 
-@pytest.fixture(params=["embedded", "production"])
+@pytest.fixture(params=["embedded", pytest.param("production", marks=pytest.mark.server)])
 def open_store(request, tmp_path, monkeypatch):
     """Opens a JobStore on SQLite and a folder, or on PostgreSQL and S3."""
     where = request.getfixturevalue("production") if request.param == "production" else {}

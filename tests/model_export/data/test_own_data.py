@@ -43,7 +43,7 @@ def painted(seed):
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+def trained_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("own")
     for seed, name in enumerate(["Train/a.LAZ", "Train/more/b.las", "val/c.laz"]):
         (folder / name).parent.mkdir(exist_ok=True)
@@ -56,8 +56,8 @@ def trained(tmp_path_factory):
     return folder, result
 
 
-def test_training_reports_progress_scores_and_curves(trained):
-    folder, result = trained
+def test_training_reports_progress_scores_and_curves(trained_model):
+    folder, result = trained_model
     history = json.loads((folder / "models/mine/history.json").read_text())
     assert [each["step"] for each in history] == list(range(15, 151, 15))
     assert history[-1]["validation"]["points"] == 20_000
@@ -67,8 +67,8 @@ def test_training_reports_progress_scores_and_curves(trained):
     assert imread(folder / "models/mine/curves.png").std() > 0
 
 
-def test_the_model_writes_the_users_codes_and_names(trained, tmp_path):
-    folder, _ = trained
+def test_the_model_writes_the_users_codes_and_names(trained_model, tmp_path):
+    folder, _ = trained_model
     report = tilelabel.label(folder / "val/c.laz", tmp_path / "out.laz", model=folder / "models/mine", evaluate=True)
     assert [(row.code, row.name) for row in report.classes] == [(1, "grass"), (5, "brick $x^$"), (7, "paint")]
     assert report.evaluation.points == 20_000  # 7 is not kept as noise
@@ -76,8 +76,8 @@ def test_the_model_writes_the_users_codes_and_names(trained, tmp_path):
     assert not report.warnings
 
 
-def test_attributes_give_the_same_labels_in_any_order_and_format(trained, tmp_path):
-    las, model, order = painted(5), trained[0] / "models/mine", np.random.default_rng(0).permutation(20_000)
+def test_attributes_give_the_same_labels_in_any_order_and_format(trained_model, tmp_path):
+    las, model, order = painted(5), trained_model[0] / "models/mine", np.random.default_rng(0).permutation(20_000)
     las.write(tmp_path / "in.las")
     columns = xyz_columns(las.xyz) | {
         name.title(): (las[name] // 257).astype("u1") for name in ("red", "green", "blue")
@@ -89,8 +89,8 @@ def test_attributes_give_the_same_labels_in_any_order_and_format(trained, tmp_pa
     assert np.array_equal(classes_of(tmp_path / "out.las")[order], classes_of(tmp_path / "out.ply"))
 
 
-def test_the_service_takes_the_model_and_refuses_a_file_without_its_attributes(trained, tmp_path):
-    folder, _ = trained
+def test_the_service_takes_the_model_and_refuses_a_file_without_its_attributes(trained_model, tmp_path):
+    folder, _ = trained_model
     with serving(tmp_path, models_dir=folder / "models") as service:
         job = service.label(folder / "val/c.laz", tmp_path / "out.laz", model="mine", evaluate=True)
         assert service.http.get(f"{job}/metrics").json()["evaluation"]["mean_iou"] > 0.95
@@ -194,6 +194,7 @@ def test_voxels_and_blocks_are_fitted_to_the_density(tmp_path):
     assert planned(tmp_path, voxel=0.5)[0].preprocessing.voxel_width == 0.5
 
 
+@pytest.mark.training
 def test_a_reference_is_read_through_the_class_map(test_data, tmp_path):
     street = test_data / "street"
     flags = ["--classes", street / "classes.json", "--start-from", "pointnest-airborne", "--steps", 60]

@@ -34,6 +34,7 @@ def same_weights(first, second):
     return all(torch.equal(a, b) for a, b in pairs)
 
 
+@pytest.mark.training
 def test_train_export_and_label_from_the_command_line(tmp_path):
     (tmp_path / "recipe.json").write_text(tiny_recipe(1, variety={"hedges": 0.2}).model_dump_json())
     trained = run_cli(
