@@ -25,7 +25,7 @@ def test_the_file_fits_the_compose_schema():
 
 def test_its_commands_settings_and_health_checks_work(backends, production, village, labelled_village, tmp_path):
     port = free_port()
-    here = {  # what Docker would give each container, and what stands for it
+    here = {  # what Docker would give each container, and its replacement here
         r"\$\{POSTGRES_PASSWORD.*?\}": PASSWORD,
         "postgres:5432/tilelabel": production["database_url"].partition("@")[2],
         "redis:6379": f"127.0.0.1:{backends.redis_port}",

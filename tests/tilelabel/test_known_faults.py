@@ -129,16 +129,16 @@ def test_duplicates_are_kept_and_labelled_alike(scan, run):
     assert np.array_equal(labels[len(scan.xyz) :], labels[: len(scan.xyz) : 3])
 
 
-def test_labels_are_as_good_on_a_seam_as_inside_a_block(scan, run):
+def test_labels_are_as_good_on_a_block_border_as_inside_a_block(scan, run):
     centred = scan.xyz - ORIGIN - [25, 25, 0]
-    near_seam = np.abs(centred[:, :2]).min(1) < 4
-    on_seam, inside = (
+    near_border = np.abs(centred[:, :2]).min(1) < 4
+    on_border, inside = (
         (merged(np.array(run(make_las(centred + np.array([at, at, 0])))[0].classification)) == merged(scan.classes))[
-            near_seam
+            near_border
         ]
         for at in (0, 96)
     )
-    assert on_seam.mean() > inside.mean() - 0.01
+    assert on_border.mean() > inside.mean() - 0.01
 
 
 def test_tiling_loses_no_point_and_keeps_their_order(run, monkeypatch):
@@ -298,9 +298,9 @@ def test_outliers_become_noise_and_not_the_ground(scan, plain, run):
 
 
 def test_both_noise_classes_are_kept_and_not_seen(scan, plain, run):
-    marks = np.resize([7, 18], len(scan.xyz[::2]))
-    las = make_las(np.vstack([scan.xyz, scan.xyz[::2] - np.array([0, 0, 1])]), np.pad(marks, (len(plain), 0)))
-    assert np.array_equal(run(las)[0].classification, np.concatenate([plain, marks]))
+    noise_classes = np.resize([7, 18], len(scan.xyz[::2]))
+    las = make_las(np.vstack([scan.xyz, scan.xyz[::2] - np.array([0, 0, 1])]), np.pad(noise_classes, (len(plain), 0)))
+    assert np.array_equal(run(las)[0].classification, np.concatenate([plain, noise_classes]))
 
 
 @pytest.mark.parametrize(("name", "binding"), [("scalar_Intensity", None), ("amplitude", "Intensity=AMPLITUDE")])

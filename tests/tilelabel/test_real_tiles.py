@@ -35,11 +35,11 @@ def test_a_real_suburb_through_the_service(test_data, tmp_path):
 
 
 def test_unusual_las_files_change_in_class_only(test_data, tmp_path):
-    point_labels = {}
+    outcomes = {}
     for source in (test_data / "formats").glob("*.la[sz]"):
         tilelabel.label(source, tmp_path / source.name)
-        point_labels[source.name] = unchanged(test_data, source, tmp_path / source.name)
-    assert set(point_labels.values()) == {"unchanged"}, point_labels
+        outcomes[source.name] = unchanged(test_data, source, tmp_path / source.name)
+    assert set(outcomes.values()) == {"unchanged"}, outcomes
 
 
 def test_unusual_las_files_gain_confidence_and_lose_nothing(test_data, tmp_path):

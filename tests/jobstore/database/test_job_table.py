@@ -58,7 +58,7 @@ def test_a_small_job_passes_a_large_one_until_that_has_waited_an_hour(open_store
     assert [job.id for job in iter(store.queue.claim, None)] == ["old and large", "small", "large"]
 
 
-def test_the_side_lane_takes_only_jobs_that_are_known_to_be_small(open_store):
+def test_a_claim_for_small_jobs_takes_only_jobs_that_are_known_to_be_small(open_store):
     store = open_store(small_job_points=100)
     for job_id, work in {"large": 100, "unknown": None, "small": 99}.items():
         add_job(store, job_id, work)

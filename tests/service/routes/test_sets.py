@@ -24,7 +24,7 @@ def post_set(service, files=(), headers=None, **fields):
         return service.http.post("/v1/sets", files=parts, headers=headers)
 
 
-def test_a_set_of_files_and_urls_has_no_seams_and_a_bad_tile_fails_alone(
+def test_a_set_of_files_and_urls_gets_the_labels_of_the_uncut_tile_and_a_bad_tile_fails_alone(
     production, quarters, labelled_county, tmp_path
 ):
     (folder, masks), whole = quarters, laspy.read(labelled_county)

@@ -40,7 +40,7 @@ def test_a_real_tile_cut_in_four_gets_the_labels_of_the_uncut_tile(test_data, tm
     assert tilelabel.evaluate(tmp_path / "out", tmp_path / "in") == tilelabel.evaluate(tmp_path / "whole.laz", tile)
 
 
-def test_tiles_that_are_written_one_by_one_leave_no_seam(county, whole, tmp_path, one_at_a_time):
+def test_tiles_written_one_by_one_get_the_labels_of_the_uncut_tile(county, whole, tmp_path, one_at_a_time):
     masks, percents = cut_up(county, tmp_path / "in", 4), []
     options = {"confidence": True, "on_progress": lambda stage, percent: percents.append(percent)}
     summary = tilelabel.label_folder(tmp_path / "in", tmp_path / "out", **options)
@@ -54,7 +54,7 @@ def test_tiles_that_are_written_one_by_one_leave_no_seam(county, whole, tmp_path
 
 
 @pytest.mark.parametrize("bounds", ["the uncut tile's", "zero"])
-def test_wrong_bounds_in_the_headers_leave_no_seam(county, whole, tmp_path, bounds, one_at_a_time):
+def test_wrong_bounds_in_the_headers_change_no_label(county, whole, tmp_path, bounds, one_at_a_time):
     masks = cut_up(county, tmp_path / "in", 2)
     for name in masks:
         with (tmp_path / "in" / name).open("r+b") as stream:

@@ -78,7 +78,7 @@ def test_every_field_and_record_survives(tmp_path, before, after):
     assert (written.payload((b"vendor", 1)), written.payload((b"vendor", 2))) == (b"\xff\0kept", b"at the end")
 
 
-def test_waveforms_and_crowds_are_refused(tmp_path, monkeypatch):
+def test_waveforms_and_too_many_points_in_one_spot_are_refused(tmp_path, monkeypatch):
     with pytest.raises(BadFileError, match="no place for the waveforms of its point format 4"):
         tilelabel.label(write_las(tmp_path / "in.las", [[1, 2, 3]], point_format=4), tmp_path / "out.copc.laz")
     monkeypatch.setattr("tilelabel.products.copc_writer.MAX_NODE_BYTES", 3000)

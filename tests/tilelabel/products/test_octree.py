@@ -5,7 +5,7 @@ import pytest
 
 from tilelabel.products import octree
 
-DTYPE = np.dtype([("X", "<i4"), ("Y", "<i4"), ("Z", "<i4"), ("mark", "u1"), ("number", "<u4")])
+DTYPE = np.dtype([("X", "<i4"), ("Y", "<i4"), ("Z", "<i4"), ("flag", "u1"), ("number", "<u4")])
 SCALES, OFFSETS = np.array([0.01, -0.01, 0.001]), np.array([5e5, 6e6, 0])
 COUNT = 600_000
 

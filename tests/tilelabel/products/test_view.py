@@ -15,7 +15,7 @@ from tilelabel.products.view import write_view
 
 
 def read_view(path):
-    """The index, each point's metres, and its class, confidence, reference and verdict."""
+    """The index, each point's metres, and its class, confidence, reference and whether the two agree."""
     data = path.read_bytes()
     signature, start, length = struct.unpack_from("<8sQQ", data)
     assert (signature, start + length) == (b"TLVIEW01", len(data))
@@ -80,10 +80,10 @@ def test_the_view_agrees_with_the_metrics(village, tmp_path, options):
     las.classification[::7], las.classification[1::50] = 0, 12  # unlabelled, and kept
     las.write(source := tmp_path / "a.las")
     report = tilelabel.label(source, tmp_path / "b.las", products="view", evaluate=True, **options)
-    classes, confidence, reference, point_labels = read_view(tmp_path / "b.view")[2].T
+    classes, confidence, reference, comparison = read_view(tmp_path / "b.view")[2].T
     scores, matrix = report.evaluation.classes, np.array(report.evaluation.confusion_matrix.counts)
     unscored, right = report.points - matrix.sum(), matrix.trace()
-    assert np.bincount(point_labels).tolist() == [unscored, right, matrix.sum() - right]
+    assert np.bincount(comparison).tolist() == [unscored, right, matrix.sum() - right]
     assert [(reference == score.code).sum() for score in scores] == [score.reference_points for score in scores]
     assert [(classes == entry.code).sum() for entry in report.classes] == [entry.points for entry in report.classes]
     if not options:
