@@ -14,14 +14,15 @@ from tilelabel.blocks.block_store import BlockStore
 from tilelabel.evaluation.metrics import Confusion
 from tilelabel.geometry.attributes import pack_readings
 from tilelabel.inference.network import Network
-from tilelabel.inference.voting import Panel, Seams, vote
+from tilelabel.inference.voting import Ensemble, vote
+from tilelabel.inference.zones import ZoneMerger
 
 SAMPLED_POINTS = 1_000_000  # about as many at most are scored while the run goes on
 
 
 def validate(network: Segmenter, card: ModelCard, tiles: list[Tile], device: str, whole: bool) -> Evaluation | None:
     """Unless `whole`, a large set is sampled, by the same blocks each time."""
-    panel = Panel([Network(card, TorchBackend(network, device), device == "cuda")])
+    ensemble = Ensemble([Network(card, TorchBackend(network, device), device == "cuda")])
     codes = np.array([entry.code for entry in card.classes], np.uint8)
     confusion = Confusion(classes=[entry.model_copy(update={"by_height": False}) for entry in card.classes])
     finds_noise = asprs.has_noise(card.classes)
@@ -32,14 +33,14 @@ def validate(network: Segmenter, card: ModelCard, tiles: list[Tile], device: str
         confusion.add(codes[np.bitwise_count(allowed[is_scored] - 1)], predicted[is_scored])
 
     for number, tile in enumerate(tiles):
-        points, seams = tile.points, Seams()
+        points, merger = tile.points, ZoneMerger()
         metres, readings = points.xyz.T.astype(float, order="C"), pack_readings(points.returns, points.channels)
         blocks = BlockStore.of(metres, readings, card.preprocessing, finds_noise)
         sampled = [key for key, _ in Counter(blocks.sizes()).most_common()[number % stride :: stride]]
         for key in sampled:
-            for votes in vote([blocks.load(key)], panel):
-                for ballots in filter(None, map(seams.merge, votes.zones)):
-                    count(points.allowed[ballots.indices], codes[ballots.probabilities.argmax(1)])
+            for votes in vote([blocks.load(key)], ensemble):
+                for zone_votes in filter(None, map(merger.merge, votes.zones)):
+                    count(points.allowed[zone_votes.indices], codes[zone_votes.probabilities.argmax(1)])
             noise = points.allowed[blocks.low_noise(key)]
             count(noise, np.full(len(noise), asprs.LOW_NOISE))
     return confusion.evaluation()

@@ -1,4 +1,4 @@
 """Model bundles, and the back ends that run them on blocks.
 
-Voting merges the probabilities of rotations, models and overlapping blocks.
+`voting` merges the probabilities of rotations, models and overlapping blocks, with the weights in `vote_weights`.
 """

@@ -1,18 +1,15 @@
-"""A block's votes, and their merging where blocks overlap.
+"""Running an ensemble on blocks, for the class probabilities and heights of their points.
 
-A block votes on its own square and `blend` beyond. That area has nine zones: the interior, four edges that it shares
-with one neighbour each, and four corners that it shares with three. Across an edge its weight falls from 1 to 0 as
-the neighbour's rises.
+`vote_weights` says how much each vote counts, and `zones` merges the votes of overlapping blocks.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from api_schemas.model_card import Preprocessing
+from api_schemas.model_card import ModelCard, ModelClass, Preprocessing
 from api_schemas.options import Voting
 from tilelabel import asprs
 from tilelabel.blocks.block_store import Block, in_square
@@ -23,60 +20,133 @@ from tilelabel.inference.coverage import Coverage
 from tilelabel.inference.network import Network, Request
 from tilelabel.inference.potentials import add_crop_votes
 from tilelabel.inference.rotation import rotated_inputs
+from tilelabel.inference.vote_weights import block_weights, pass_mean
+from tilelabel.inference.zones import INTERIOR, ZoneVotes, blocks_sharing, sort_into_zones, zone_key
 from tilelabel.runtime.kernel import kernel
+from tilelabel.runtime.progress import Advance
 
-_ZONES = 9
-_SURFACES = {asprs.GROUND, asprs.WATER}  # that heights are measured from
-
-ZoneKey = tuple[int, int]  # twice the block's key, plus -1, 0 or 1: the same from every block that shares the zone
+_TERRAIN_CODES = {asprs.GROUND, asprs.WATER}  # the classes that heights are measured from
 
 
-@dataclass
-class Ballots:
-    """Weighted votes on the points of one zone, in file order. The weights of all its blocks sum to 1."""
+class Ensemble(NamedTuple):
+    """One or more networks that share their classes and blocks, and how they vote."""
 
-    zone: ZoneKey
-    block: BlockKey
-    indices: np.ndarray  # (N,) as in `Block`
-    probabilities: np.ndarray  # (N, classes)
-    heights: np.ndarray  # (N,) metres above ground
-    is_whole: bool = False  # even though the zone is shared
-
-    def packed(self) -> np.ndarray:
-        return np.column_stack([self.indices.astype(np.uint32).view(np.float32), self.heights, self.probabilities])
-
-    @classmethod
-    def unpacked(cls, zone: ZoneKey, block: BlockKey, packed: np.ndarray, classes: int) -> "Ballots":
-        table = packed.view(np.float32).reshape(-1, classes + 2)
-        return cls(zone, block, table[:, 0].view(np.uint32), table[:, 2:].copy(), table[:, 1].copy())
+    networks: list[Network]
+    votes: int = 1  # of each network on each point
+    voting: Voting = "blocks"
 
 
 @dataclass
-class Votes:
+class BlockVotes:
+    """All that the ensemble says about one block."""
+
     block: BlockKey
-    zones: Iterable[Ballots]  # those that have points
+    zones: Iterable[ZoneVotes]  # those that have points
     coverage: Coverage
 
 
-@kernel
-def _voters(xyz: np.ndarray, size: int, blend: int) -> tuple[np.ndarray, np.ndarray]:
-    """The points that the block votes on, zone after zone, and where each zone starts."""
-    zones, starts = np.empty(len(xyz), np.uint8), np.zeros(_ZONES + 2, np.int64)
-    for point in range(len(xyz)):
-        x, y = xyz[point, 0], xyz[point, 1]
-        zone = 3 * (int(x >= blend) + int(x >= size - blend)) + int(y >= blend) + int(y >= size - blend)
-        zones[point] = zone if min(x, y) >= -blend and max(x, y) < size + blend else _ZONES
-        starts[zones[point] + 1] += 1
-    starts = np.cumsum(starts)
-    order, next_row = np.empty(len(xyz), np.int32), starts.copy()
-    for point in range(len(xyz)):
-        order[next_row[zones[point]]] = point
-        next_row[zones[point]] += 1
-    return order[: starts[_ZONES]], starts[: _ZONES + 1]
+def vote(blocks: list[Block], ensemble: Ensemble, advance: Advance = lambda points: None) -> list[BlockVotes]:
+    """The votes of a batch of blocks. A block whose points all lie too far out in its halo has none.
+
+    `advance` is told of the work as it is done, in amounts that sum to the blocks' points.
+    """
+    card = ensemble.networks[0].card
+    all_sums = [_BlockSums(block, card) for block in blocks]
+    advance(sum(sums.block.point_count for sums in all_sums if not len(sums.points)))
+    batch = [sums for sums in all_sums if len(sums.points)]
+    if not batch:
+        return []
+
+    passes = len(ensemble.networks) * ensemble.votes
+    batch_points = sum(sums.block.point_count for sums in batch)
+    for network in ensemble.networks:
+        settings = network.card.preprocessing
+        if ensemble.voting == "potential" or settings.crops_only:
+            for sums in batch:
+                for share in sums.add_crops(network, ensemble.votes):
+                    advance(share * sums.block.point_count / len(ensemble.networks))
+        else:
+            for rotation in range(ensemble.votes):
+                network.add_probabilities([sums.request(rotation, settings) for sums in batch])
+                advance(batch_points / passes)
+    return [sums.finish(passes) for sums in batch]
+
+
+class _BlockSums:
+    """The points that one block votes on, and the sums of their probabilities so far."""
+
+    def __init__(self, block: Block, card: ModelCard) -> None:
+        self.block = block
+        self._card = card
+        self._size = round(card.preprocessing.block_size * MM_PER_METRE)
+        self._blend = round(card.preprocessing.blend * MM_PER_METRE)
+        if block.all_points is None:
+            self.points, self._zone_starts = sort_into_zones(block.xyz, self._size, self._blend)
+        else:
+            self.points = np.arange(len(block.xyz), dtype=np.int32)
+        self._sums = np.zeros((len(self.points), len(card.classes)), np.float32)
+
+    def request(self, rotation: int, settings: Preprocessing) -> Request:
+        """A request to add the probabilities of one rotation of the whole block."""
+        inputs = rotated_inputs(self.block, slice(None), rotation, settings)
+        if rotation == 0:
+            self._coverage = Coverage.of(inputs.grid, self.block.point_count)
+        return Request(inputs, self.points, self._sums)
+
+    def add_crops(self, network: Network, votes: int) -> Iterator[float]:
+        """Add the probabilities of potential voting. Yields each crop's share of the work."""
+        grid = voxelize(self.block.xyz, *network.card.preprocessing.voxel_mm)
+        self._coverage = Coverage.of(grid, self.block.point_count)
+        return add_crop_votes(self.block, grid, self.points, self._sums, network, votes)
+
+    def finish(self, passes: int) -> BlockVotes:
+        """The block's votes, once the sums hold this many passes."""
+        block = self.block
+        probabilities = pass_mean(self._sums, passes)
+        xyz = block.xyz.take(self.points, axis=0)
+        is_ground = _has_majority(probabilities, _terrain_classes(self._card.classes))
+        heights = heights_above_ground(xyz, is_ground, self._card.preprocessing.voxel_mm[0])
+
+        if block.all_points is not None:
+            # Each point of a subsampled block gets the votes of the sample in its cell.
+            key = zone_key(block.key, INTERIOR)
+            parts = (
+                ZoneVotes(key, block.key, indices, probabilities[samples], heights[samples])
+                for indices, samples in block.all_points
+            )
+            return BlockVotes(block.key, parts, self._coverage)
+        occupied = np.flatnonzero(np.diff(self._zone_starts)).tolist()
+        zones = [self._zone_votes(zone, xyz, probabilities, heights) for zone in occupied]
+        return BlockVotes(block.key, zones, self._coverage)
+
+    def _zone_votes(self, zone: int, xyz: np.ndarray, probabilities: np.ndarray, heights: np.ndarray) -> ZoneVotes:
+        """The weighted votes on one zone. The arrays have a row for each of `self.points`."""
+        block = self.block
+        key = zone_key(block.key, zone)
+        start, end = self._zone_starts[zone : zone + 2]
+        rows: slice | np.ndarray = slice(start, end)
+
+        # A dense block's votes are too many to hold, so at its edges each block decides its own square.
+        column, row = divmod(zone, 3)
+        borders_dense_block = bool(block.dense[np.ix_([1, column], [1, row])].any())
+        if borders_dense_block:
+            rows = start + np.flatnonzero(in_square(xyz[rows], self._size))
+
+        indices = block.indices.take(self.points[rows])
+        if borders_dense_block or blocks_sharing(key) == 1:
+            return ZoneVotes(key, block.key, indices, probabilities[rows], heights[rows], is_whole=borders_dense_block)
+        weights = block_weights(xyz[rows, :2], self._size, self._blend)
+        return ZoneVotes(key, block.key, indices, probabilities[rows] * weights[:, None], heights[rows] * weights)
+
+
+def _terrain_classes(classes: Sequence[ModelClass]) -> np.ndarray:
+    """(classes,) float32: 1 for ground and water, and 0 for the others."""
+    return np.array([bool(_TERRAIN_CODES & {entry.code, *entry.source_codes}) for entry in classes], np.float32)
 
 
 @kernel
-def _favours(probabilities: np.ndarray, is_chosen_class: np.ndarray) -> np.ndarray:
+def _has_majority(probabilities: np.ndarray, is_chosen_class: np.ndarray) -> np.ndarray:
+    """(N,) mask of the points at which the chosen classes together are more likely than not."""
     result = np.empty(len(probabilities), np.bool_)
     for point in range(len(probabilities)):
         share = 0.0
@@ -84,118 +154,3 @@ def _favours(probabilities: np.ndarray, is_chosen_class: np.ndarray) -> np.ndarr
             share += probabilities[point, index] * is_chosen_class[index]
         result[point] = share > 0.5
     return result
-
-
-class Panel(NamedTuple):
-    """Who votes, and how. The networks share their classes and blocks."""
-
-    networks: list[Network]
-    votes: int = 1
-    voting: Voting = "blocks"
-
-
-def vote(blocks: list[Block], panel: Panel, advance: Callable[[float], None] = lambda points: None) -> list[Votes]:
-    """Poll a batch of blocks, but for those whose points all lie too far out in their halos.
-
-    `advance` is told of the work as it is done, in amounts that sum to the blocks' points.
-    """
-    settings, classes = panel.networks[0].card.preprocessing, panel.networks[0].card.classes
-    size, blend = round(settings.block_size * MM_PER_METRE), round(settings.blend * MM_PER_METRE)
-    polls = [_Poll(block, size, blend, len(classes)) for block in blocks]
-    advance(sum(poll.block.point_count for poll in polls if not len(poll.voters)))
-    if not (polls := [poll for poll in polls if len(poll.voters)]):
-        return []
-    by_crops = [panel.voting == "potential" or each.card.preprocessing.crops_only for each in panel.networks]
-    passes = len(panel.networks) * panel.votes
-    for network, crops in zip(panel.networks, by_crops, strict=True):
-        if crops:
-            for poll in polls:
-                for share in poll.add_crops(network, panel.votes):
-                    advance(share * poll.block.point_count / len(panel.networks))
-        else:
-            for index in range(panel.votes):
-                network.add_probabilities([poll.request(index, network.card.preprocessing) for poll in polls])
-                advance(sum(poll.block.point_count for poll in polls) / passes)
-    is_surface = np.array([bool(_SURFACES & {entry.code, *entry.source_codes}) for entry in classes], np.float32)
-    return [poll.close(passes, is_surface, settings.voxel_mm[0]) for poll in polls]
-
-
-class _Poll:
-    """One block's voters, and their probabilities so far."""
-
-    def __init__(self, block: Block, size: int, blend: int, classes: int) -> None:
-        self.block, self._size, self._blend = block, size, blend
-        if block.all_points is None:
-            self.voters, self._starts = _voters(block.xyz, size, blend)
-        else:
-            self.voters = np.arange(len(block.xyz), dtype=np.int32)
-        self._probabilities = np.zeros((len(self.voters), classes), np.float32)
-
-    def request(self, index: int, settings: Preprocessing) -> Request:
-        inputs = rotated_inputs(self.block, slice(None), index, settings)
-        if index == 0:
-            self._coverage = Coverage.of(inputs.grid, self.block.point_count)
-        return Request(inputs, self.voters, self._probabilities)
-
-    def add_crops(self, network: Network, votes: int) -> Iterator[float]:
-        grid = voxelize(self.block.xyz, *network.card.preprocessing.voxel_mm)
-        self._coverage = Coverage.of(grid, self.block.point_count)
-        return add_crop_votes(self.block, grid, self.voters, self._probabilities, network, votes)
-
-    def close(self, passes: int, is_surface: np.ndarray, cell: int) -> Votes:
-        block, probabilities = self.block, self._probabilities
-        if passes > 1:
-            probabilities /= passes
-        xyz = block.xyz.take(self.voters, axis=0)
-        heights = heights_above_ground(xyz, _favours(probabilities, is_surface), cell)
-        if block.all_points is not None:
-            zone = (2 * block.key[0], 2 * block.key[1])
-            spread = (
-                Ballots(zone, block.key, own, probabilities[rows], heights[rows]) for own, rows in block.all_points
-            )
-            return Votes(block.key, spread, self._coverage)
-        zones = np.flatnonzero(np.diff(self._starts)).tolist()
-        return Votes(block.key, [self._ballots(zone, xyz, heights) for zone in zones], self._coverage)
-
-    def _ballots(self, zone: int, xyz: np.ndarray, heights: np.ndarray) -> Ballots:
-        block, size, (east, north) = self.block, self._size, divmod(zone, 3)
-        rows: slice | np.ndarray = slice(self._starts[zone], self._starts[zone + 1])
-        key = (2 * block.key[0] + east - 1, 2 * block.key[1] + north - 1)
-        # A crowded block's votes are too many to hold, so at its edges each block decides alone.
-        is_alone = bool(block.dense[np.ix_([1, east], [1, north])].any())
-        if is_alone:
-            rows = self._starts[zone] + np.flatnonzero(in_square(xyz[rows], size))
-        cast = Ballots(key, block.key, block.indices.take(self.voters[rows]), self._probabilities[rows], heights[rows])
-        cast.is_whole = is_alone
-        if not is_alone and _sharing_blocks(key) > 1:
-            inside = np.minimum(xyz[rows, :2] + 0.5, size - 0.5 - xyz[rows, :2])
-            weights = np.minimum(0.5 + inside / (2 * self._blend), 1).prod(1).astype(np.float32)
-            cast.probabilities, cast.heights = cast.probabilities * weights[:, None], cast.heights * weights
-        return cast
-
-
-def _sharing_blocks(zone: ZoneKey) -> int:
-    return (1 + zone[0] % 2) * (1 + zone[1] % 2)
-
-
-class Seams:
-    """Holds the ballots of shared zones until all their blocks have voted."""
-
-    def __init__(self) -> None:
-        self._open: dict[ZoneKey, list[Ballots]] = {}
-
-    def merge(self, ballots: Ballots) -> Ballots | None:
-        """Return the zone's summed ballots once they are complete."""
-        cast = [*self._open.pop(ballots.zone, ()), ballots]
-        if len(cast) < _sharing_blocks(ballots.zone) and not ballots.is_whole:
-            self._open[ballots.zone] = cast
-            return None
-        # In the blocks' order, so that sums of floats do not depend on which block came first.
-        first, *others = [ballots] if ballots.is_whole else sorted(cast, key=lambda each: each.block)
-        for other in others:
-            first.probabilities += other.probabilities
-            first.heights += other.heights
-        return first
-
-    def open(self) -> Iterator[Ballots]:
-        return chain.from_iterable(self._open.values())

@@ -6,7 +6,7 @@ from api_schemas.metrics import ClassCount
 from api_schemas.options import LabelOptions
 from tilelabel.asprs import HIGH_NOISE, HIGH_VEGETATION, LOW_NOISE, LOW_VEGETATION, NEVER_CLASSIFIED
 from tilelabel.formats.cloud import PERCENT, Chunk, chunk_spans
-from tilelabel.inference.voting import Ballots
+from tilelabel.inference.zones import ZoneVotes
 from tilelabel.labels.class_rules import ClassRules, reference_table
 from tilelabel.runtime.kernel import kernel
 
@@ -63,8 +63,8 @@ class LabelDecider:
         codes, by_height = np.array([c.code for c in rules.classes]), np.array([c.by_height for c in rules.classes])
         self._settings = codes, by_height, options.vegetation_limits, float(options.min_confidence), rules.undecided
 
-    def decide(self, ballots: Ballots) -> np.ndarray:
-        _decide(choices := _choices(ballots.indices), ballots.probabilities, ballots.heights, *self._settings)
+    def decide(self, zone_votes: ZoneVotes) -> np.ndarray:
+        _decide(choices := _choices(zone_votes.indices), zone_votes.probabilities, zone_votes.heights, *self._settings)
         return choices
 
 

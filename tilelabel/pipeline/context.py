@@ -10,7 +10,7 @@ from tilelabel.formats.crs.units import MetricFrame
 from tilelabel.formats.opening import Cloud
 from tilelabel.inference.bundle import Bundle
 from tilelabel.inference.network import load_network
-from tilelabel.inference.voting import Panel
+from tilelabel.inference.voting import Ensemble
 from tilelabel.labels.class_rules import ClassRules
 from tilelabel.labels.decision import Labels
 from tilelabel.products.outputs import Outputs
@@ -41,9 +41,9 @@ class RunContext:
         self.passes = options.votes * len(bundles)
 
     @cached_property
-    def panel(self) -> Panel:
+    def ensemble(self) -> Ensemble:
         networks = [load_network(bundle, self.options.device, self.resources.backend) for bundle in self.bundles]
-        return Panel(networks, self.options.votes, self.options.voting)
+        return Ensemble(networks, self.options.votes, self.options.voting)
 
     def outputs(self, tile: Tile, frame: MetricFrame) -> Outputs:
         if tile.outputs is None:

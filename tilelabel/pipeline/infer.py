@@ -11,7 +11,8 @@ from tilelabel import asprs
 from tilelabel.blocks.batches import plan_batches
 from tilelabel.blocks.block_store import BlockStore, rows_of_tile, with_neighbours
 from tilelabel.blocks.tiling import PIECE, BlockKey, piece_spans
-from tilelabel.inference.voting import Ballots, Seams, Votes, vote
+from tilelabel.inference.voting import BlockVotes, vote
+from tilelabel.inference.zones import ZoneMerger, ZoneVotes
 from tilelabel.labels.decision import LabelDecider, low_noise_choices
 from tilelabel.pipeline.context import RunContext
 from tilelabel.pipeline.tasks import InferResult, InferTask, TileVotes
@@ -21,16 +22,16 @@ from tilelabel.runtime.scratch import get, put
 
 
 def run_infer(task: InferTask, context: RunContext, on_share: OnShare) -> InferResult:
-    waiting, panel, resources = dict(sorted(task.blocks)), context.panel, context.resources
+    waiting, ensemble, resources = dict(sorted(task.blocks)), context.ensemble, context.resources
     blocks = _load(task, context)
     sizes = {key: size for key, size in blocks.sizes().items() if key in waiting}
     advance = counting(sum(sizes.values()), on_share)
-    batch_points = panel.networks[0].batch_points if panel.voting == "blocks" else 0
-    voxel_bytes = max(network.card.voxel_bytes for network in panel.networks)
+    batch_points = ensemble.networks[0].batch_points if ensemble.voting == "blocks" else 0
+    voxel_bytes = max(network.card.voxel_bytes for network in ensemble.networks)
     batches = plan_batches(sizes, batch_points, voxel_bytes, resources.memory_mb * 1_000_000)
 
-    def run(keys: list[BlockKey]) -> tuple[list[Votes], dict[BlockKey, np.ndarray]]:
-        return vote(list(map(blocks.load, keys)), panel, advance), {key: blocks.low_noise(key) for key in keys}
+    def run(keys: list[BlockKey]) -> tuple[list[BlockVotes], dict[BlockKey, np.ndarray]]:
+        return vote(list(map(blocks.load, keys)), ensemble, advance), {key: blocks.low_noise(key) for key in keys}
 
     with context.scratch.create(task.name) as out, ordered_map(run, batches, resources.threads) as results:
         count = _Count(out, task, context)
@@ -53,12 +54,12 @@ def _load(task: InferTask, context: RunContext) -> BlockStore:
 
 
 class _Count:
-    """Writes out each tile's choices as its zones become complete, and at the end the ballots of the others."""
+    """Writes out each tile's choices as its zones become complete, and at the end the votes on the others."""
 
     def __init__(self, out: BinaryIO, task: InferTask, context: RunContext) -> None:
         self._out, self._decider = out, LabelDecider(context.rules, context.options)
-        self._seams: dict[int, Seams] = defaultdict(Seams)
-        provider, tiles = context.panel.networks[0].provider, {tile for _, tiles in task.blocks for tile in tiles}
+        self._mergers: dict[int, ZoneMerger] = defaultdict(ZoneMerger)
+        provider, tiles = context.ensemble.networks[0].provider, {tile for _, tiles in task.blocks for tile in tiles}
         self._votes = {tile: TileVotes(file=task.name, provider=provider) for tile in tiles}
 
     def add_low_noise(self, indices: np.ndarray, tiles: list[int]) -> None:
@@ -66,26 +67,29 @@ class _Count:
             if len(own := indices[rows_of_tile(indices, tile)]):
                 self._votes[tile].decided.append(put(self._out, low_noise_choices(own)))
 
-    def add(self, votes: Votes, tiles: list[int]) -> None:
+    def add(self, votes: BlockVotes, tiles: list[int]) -> None:
         for tile in tiles:
             self._votes[tile].coverage.append(votes.coverage)
-        for ballots in votes.zones:
-            for tile, own in _by_tile(ballots, tiles):
-                if complete := self._seams[tile].merge(own):
+        for zone_votes in votes.zones:
+            for tile, own in _by_tile(zone_votes, tiles):
+                if complete := self._mergers[tile].merge(own):
                     self._votes[tile].decided.append(put(self._out, self._decider.decide(complete)))
 
     def close(self) -> dict[int, TileVotes]:
-        for tile, seams in self._seams.items():
-            self._votes[tile].open = [(each.zone, each.block, put(self._out, each.packed())) for each in seams.open()]
+        for tile, merger in self._mergers.items():
+            self._votes[tile].open = [(each.zone, each.block, put(self._out, each.packed())) for each in merger.open()]
         return self._votes
 
 
-def _by_tile(ballots: Ballots, tiles: list[int]) -> Iterator[tuple[int, Ballots]]:
+def _by_tile(zone_votes: ZoneVotes, tiles: list[int]) -> Iterator[tuple[int, ZoneVotes]]:
     for tile in tiles:
-        if len(indices := ballots.indices[rows := rows_of_tile(ballots.indices, tile)]):
+        if len(indices := zone_votes.indices[rows := rows_of_tile(zone_votes.indices, tile)]):
             yield (
                 tile,
                 replace(
-                    ballots, indices=indices, probabilities=ballots.probabilities[rows], heights=ballots.heights[rows]
+                    zone_votes,
+                    indices=indices,
+                    probabilities=zone_votes.probabilities[rows],
+                    heights=zone_votes.heights[rows],
                 ),
             )

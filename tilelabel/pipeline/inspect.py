@@ -41,7 +41,7 @@ def run_inspect(task: InspectTask, context: RunContext, on_share: OnShare) -> In
         footprint=footprint,
         can_seek=all(each.can_seek for each in clouds),
         notes_coding=isinstance(cloud, LasCloud) and cloud.coding_bits is not None,
-        provider=context.panel.networks[0].provider,
+        provider=context.ensemble.networks[0].provider,
         warnings=sorted(cloud.warnings),
     )
 

@@ -12,7 +12,7 @@ from tilelabel.formats.cloud import PointLabels, chunk_spans
 from tilelabel.formats.las.reader import LasCloud
 from tilelabel.formats.output import format_of
 from tilelabel.inference.coverage import unlike_training
-from tilelabel.inference.voting import Ballots, Seams
+from tilelabel.inference.zones import ZoneMerger, ZoneVotes
 from tilelabel.labels.class_rules import ClassRules
 from tilelabel.labels.decision import CHOICE, LabelDecider, Labels
 from tilelabel.pipeline.context import RunContext, Tile
@@ -64,17 +64,17 @@ def _restore_marks(task: StitchTask, context: RunContext, tile: Tile, labels: La
 
 
 def _apply_votes(task: StitchTask, context: RunContext, labels: Labels, on_share: OnShare) -> None:
-    decider, seams, classes = LabelDecider(context.rules, context.options), Seams(), len(context.card.classes)
+    decider, merger, classes = LabelDecider(context.rules, context.options), ZoneMerger(), len(context.card.classes)
     for votes in task.votes:
         read = context.scratch.reader(votes.file, chain(votes.decided, (span for *_, span in votes.open)))
         for span in votes.decided:
             labels.write(get(read, span, CHOICE))
         for zone, block, span in votes.open:
-            if complete := seams.merge(Ballots.unpacked(zone, block, get(read, span, np.uint8), classes)):
+            if complete := merger.merge(ZoneVotes.unpacked(zone, block, get(read, span, np.uint8), classes)):
                 labels.write(decider.decide(complete))
         on_share(0)
-    for ballots in seams.open():  # only if a tile that came to light late made a block crowded
-        labels.write(decider.decide(ballots))
+    for zone_votes in merger.open():  # only if a tile that came to light late made a block crowded
+        labels.write(decider.decide(zone_votes))
 
 
 def _notes(task: StitchTask, rules: ClassRules) -> list[str]:

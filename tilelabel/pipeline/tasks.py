@@ -12,7 +12,7 @@ from api_schemas.report import Report, Stage
 from tilelabel.blocks.tiling import BlockKey
 from tilelabel.formats.crs.units import MetricFrame
 from tilelabel.inference.coverage import Coverage
-from tilelabel.inference.voting import ZoneKey
+from tilelabel.inference.zones import ZoneKey
 from tilelabel.runtime.scratch import Span
 from tilelabel.survey.layout import Footprint
 
@@ -82,7 +82,7 @@ class TileVotes(BaseModel):
     file: str
     provider: str
     decided: list[Span] = []
-    open: list[tuple[ZoneKey, BlockKey, Span]] = []  # ballots on zones that another region shares
+    open: list[tuple[ZoneKey, BlockKey, Span]] = []  # votes on zones that another region shares
     coverage: list[Coverage] = []
 
 

@@ -11,7 +11,8 @@ from tilelabel.errors import ModelError
 from tilelabel.inference.bundle import CARD_FILE, Bundle, named_bundle
 from tilelabel.inference.network import load_network
 from tilelabel.inference.potentials import crop_around, plan_crops
-from tilelabel.inference.voting import Panel, Seams, vote
+from tilelabel.inference.voting import Ensemble, vote
+from tilelabel.inference.zones import ZoneMerger
 
 
 @pytest.fixture
@@ -48,14 +49,17 @@ def test_a_block_holds_its_square_and_halo_in_file_order(corner, bundle):
 
 @pytest.mark.parametrize(("members", "passes", "voting"), [(1, 1, "blocks"), (2, 3, "blocks"), (2, 2, "potential")])
 def test_every_point_gets_one_whole_vote(corner, small_crops, members, passes, voting):
-    (metres, blocks), seams, steps = corner, Seams(), []
-    panel = Panel([small_crops] * members, passes, voting)
+    (metres, blocks), merger, steps = corner, ZoneMerger(), []
+    ensemble = Ensemble([small_crops] * members, passes, voting)
     complete = [
-        done for votes in vote(blocks, panel, steps.append) for ballots in votes.zones if (done := seams.merge(ballots))
+        done
+        for votes in vote(blocks, ensemble, steps.append)
+        for zone_votes in votes.zones
+        if (done := merger.merge(zone_votes))
     ]
-    assert {(x % 2, y % 2) for x, y in (ballots.zone for ballots in complete)} == {(0, 0), (0, 1), (1, 0), (1, 1)}
-    assert sorted(np.concatenate([ballots.indices for ballots in complete])) == list(range(metres.shape[1]))
-    assert np.concatenate([ballots.probabilities.sum(1) for ballots in complete]) == pytest.approx(1, abs=1e-4)
+    assert {(x % 2, y % 2) for x, y in (zone_votes.zone for zone_votes in complete)} == {(0, 0), (0, 1), (1, 0), (1, 1)}
+    assert sorted(np.concatenate([zone_votes.indices for zone_votes in complete])) == list(range(metres.shape[1]))
+    assert np.concatenate([zone_votes.probabilities.sum(1) for zone_votes in complete]) == pytest.approx(1, abs=1e-4)
     assert sum(steps) == pytest.approx(sum(block.point_count for block in blocks))
     assert len(steps) > (20 if voting == "potential" else members * passes)
 
@@ -63,7 +67,7 @@ def test_every_point_gets_one_whole_vote(corner, small_crops, members, passes, v
 def test_a_block_weighs_more_towards_its_centre(corner, network):
     metres, blocks = corner
     west_edge = next(
-        ballots for ballots in vote(blocks[-1:], Panel([network]))[0].zones if ballots.zone == (-7, 52_000)
+        zone_votes for zone_votes in vote(blocks[-1:], Ensemble([network]))[0].zones if zone_votes.zone == (-7, 52_000)
     )
     weights = west_edge.probabilities.sum(1)[np.argsort(metres[0, west_edge.indices])]
     assert weights[0] < 0.05 < 0.95 < weights[-1]
@@ -96,7 +100,7 @@ def test_potential_voting_labels_a_tile(village, tmp_path):
 def test_an_ensemble_has_the_mean_of_its_members_probabilities(corner, network):
     other = load_network(named_bundle("pyramid-point-airborne"), "cpu")
     first, second, both = (
-        vote(corner[1][:1], Panel(members))[0].zones[0].probabilities
+        vote(corner[1][:1], Ensemble(members))[0].zones[0].probabilities
         for members in ([network], [other], [network, other])
     )
     assert abs(first - second).max() > 0.01
@@ -128,7 +132,7 @@ class CountingNetwork:
 
 def test_each_crop_is_a_twentieth_of_the_running_probabilities(corner, bundle):
     network = CountingNetwork(bundle.card)
-    inner = max(vote(corner[1][:1], Panel([network], 3, "potential"))[0].zones, key=lambda zone: len(zone.indices))
+    inner = max(vote(corner[1][:1], Ensemble([network], 3, "potential"))[0].zones, key=lambda zone: len(zone.indices))
     shares = np.array([0.05 * 0.95**2, 0.05 * 0.95, 0.05])
     assert inner.probabilities[:, :3] == pytest.approx(
         np.tile(shares / shares.sum(), (len(inner.indices), 1)), abs=1e-5
@@ -141,7 +145,7 @@ def test_the_papers_networks_are_served_the_crops_that_they_trained_on(bundle, p
     network = CountingNetwork(bundle.card.model_copy(update={"preprocessing": settings}))
     x, y = (np.mgrid[-150:150, -150:150].reshape(2, -1) + 0.5) * settings.voxel_width  # around a block's corner
     store = BlockStore.of(np.array([x, y, 0 * x]), np.zeros(len(x), np.uint8), settings)
-    vote([store.load((0, 0))], Panel([network]))
+    vote([store.load((0, 0))], Ensemble([network]))
     assert len(network.crops) > 3
     whole = np.pi * (settings.crop_radius / settings.voxel_width) ** 2 if settings.crop_radius else 40_960
     assert max(len(crop.inputs.xyz) for crop in network.crops) == pytest.approx(whole, rel=0.02)
