@@ -60,5 +60,5 @@ def test_its_commands_settings_and_health_checks_work(backends, production, vill
 
 
 def test_the_manual_names_every_setting():
-    manual = (ROOT / "docs/how-to/deploy.md").read_text()
+    manual = (ROOT / "docs/reference/settings.md").read_text()
     assert [name for name in variables(**Settings().model_dump()) if f"`{name}`" not in manual] == []
