@@ -14,6 +14,7 @@ MARKER_FOR_NAME = {
     "export_bundle": "training",
     "trained_model": "training",
     "test_data": "slow",
+    "county": "slow",
     "run_cli": "slow",
     "run_pdal": "slow",
     "subprocess": "slow",

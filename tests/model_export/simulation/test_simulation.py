@@ -55,6 +55,7 @@ def test_returns_are_numbered_and_classes_fit_their_heights(landscape, size, den
             assert np.median(abs(made.heights[made.classes == 2])) < 0.4
 
 
+@pytest.mark.slow
 def test_the_landscapes_hold_every_class():
     classes = [simulate(300, 0.5, seed, landscape).classes for landscape in LANDSCAPES for seed in range(3)]
     assert set(np.concatenate(classes)) == {1, 2, 3, 4, 5, 6, 7, 9, 14, 15, 17, 18}

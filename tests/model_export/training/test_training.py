@@ -80,6 +80,7 @@ def test_training_goes_on_from_a_bundle(corpus, tmp_path, bundle):
         train(corpus, tiny_recipe(1), tmp_path / "other", start_from=bundle)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["pointnest", "pyramid-point"])
 def test_fine_tuning_starts_with_the_parents_answers_for_the_classes_that_it_knows(corpus, architecture):
     parent, plain = named_bundle(f"{architecture}-airborne"), PRESETS[f"{architecture}-small"]

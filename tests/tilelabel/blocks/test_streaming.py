@@ -35,6 +35,7 @@ def test_a_subsample_has_points_of_the_same_cell_in_any_order():
     assert np.array_equal(plain.xyz[subsample_rows(plain, xyz)], shuffled.xyz[subsample_rows(shuffled, xyz)])
 
 
+@pytest.mark.slow
 def test_dense_blocks_among_others_get_nearly_the_same_labels_in_any_order(tmp_path, monkeypatch):
     xyz = simulate(size=100, density=12).xyz - ORIGIN - [25, 25, 0]  # most of it in one of four blocks
     xyz = np.vstack([xyz, np.tile([60, 60, 300], (200_000, 1))])

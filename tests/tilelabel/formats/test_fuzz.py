@@ -1,5 +1,6 @@
 from collections import Counter
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
@@ -34,6 +35,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 def test_a_damaged_file_is_refused_in_one_line_or_written_whole(tmp_path):
     originals = fuzz.samples(tmp_path)
     endings = Counter(fuzz.attempt(originals, seed, tmp_path) for seed in range(500))

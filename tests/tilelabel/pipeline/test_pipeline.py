@@ -169,6 +169,7 @@ def test_a_damaged_bundle_is_named(village, tmp_path, out, bundle):
         tilelabel.label(village, out, model=broken, device="cpu")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "density", "said"), [(1000, 0.02, "about 0.0"), (20, 400, "points per m², and")])
 def test_a_density_unlike_the_training_datas_gets_a_warning(tmp_path, out, size, density, said):
     (warning,) = tilelabel.label(write_las(tmp_path / "in.las", simulate(size, density).xyz), out).warnings

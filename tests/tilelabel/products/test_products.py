@@ -208,6 +208,7 @@ def test_noise_and_withheld_points_are_left_out(tmp_path):
     assert [read(tmp_path, each)[0].item() for each in RASTERS.split(",")] == [10, 10, 0]
 
 
+@pytest.mark.slow
 def test_class_options_do_not_change_what_is_ground(village, tmp_path):
     def rasters(**options):
         report = tilelabel.label(village, tmp_path / "out.laz", products=RASTERS, **options)
@@ -235,6 +236,7 @@ def test_a_stray_point_and_a_wrong_header_box_do_not_widen_the_rasters(tmp_path)
     assert np.abs(laspy.read(tmp_path / "out.las").HeightAboveGround).max() < 0.5
 
 
+@pytest.mark.slow
 def test_a_diagonal_corridor_is_stored_sparsely_or_refused_if_too_fine(tmp_path):
     along = np.arange(0, 8000.0)
     xyz = np.column_stack([along, along, along / 100])

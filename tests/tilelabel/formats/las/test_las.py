@@ -38,6 +38,7 @@ def test_compression_loses_nothing(tmp_path, point_format):
     assert rewrite(compressed, tmp_path / "back.las", las.classification).read_bytes() == source.read_bytes()
 
 
+@pytest.mark.slow
 @given(
     st.integers(6, 10),
     st.sampled_from([1, 2, 300, 50_000, 50_001]),
