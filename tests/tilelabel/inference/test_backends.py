@@ -6,8 +6,8 @@ import torch
 import tilelabel
 from model_export.simulation.simulator import simulate
 from tests.support.clouds import classes_of, write_las
-from tilelabel.errors import DeviceError
-from tilelabel.inference.network import Network
+from tilelabel.errors import DeviceError, ModelError
+from tilelabel.inference.network import Network, load_network
 from tilelabel.inference.onnx_backend import CPU, CUDA, OnnxBackend
 
 
@@ -82,3 +82,19 @@ def test_cuda_that_is_listed_but_does_not_work_is_never_claimed(village, tmp_pat
     assert tilelabel.label(village, tmp_path / "out.las").provider == CPU
     with pytest.raises(DeviceError, match=r"CUDA does not work.*torch finds no GPU"):
         tilelabel.label(village, tmp_path / "out.las", device="cuda")
+
+
+@pytest.mark.parametrize(
+    ("missing", "message"),
+    [
+        ("onnxruntime", r"install the project with its \[cpu\] extra"),
+        ("other", "does not run: No module named 'other'"),
+    ],
+)
+def test_only_a_missing_back_end_library_asks_for_its_extra(bundle, monkeypatch, missing, message):
+    def fail(*_):
+        raise ModuleNotFoundError(f"No module named {missing!r}", name=missing)
+
+    monkeypatch.setattr(OnnxBackend, "__init__", fail)
+    with pytest.raises(ModelError, match=message):
+        load_network(bundle, "cpu", backend="onnx")
