@@ -1,4 +1,4 @@
-"""Errors whose message is meant for the user."""
+"""Errors whose message is meant for the user, and helpers that raise them."""
 
 import errno
 from collections.abc import Iterator
@@ -49,11 +49,15 @@ KINDS = {kind.__name__: kind for kind in TilelabelError.__subclasses__()}
 
 
 def kind_of(error: TilelabelError) -> str | None:
-    """The name under which an error crosses from the service to its client."""
-    return next((name for name, kind in KINDS.items() if isinstance(error, kind)), None)
+    """The key in `KINDS` of the error's class, which the service sends so that its client can raise the same."""
+    for name, kind in KINDS.items():
+        if isinstance(error, kind):
+            return name
+    return None
 
 
 def checked(kind: type[Options], given: dict[str, object]) -> Options:
+    """The `given` values as a validated model. Raises BadOptionError if one is wrong."""
     try:
         return kind.model_validate(given)
     except ValidationError as error:
@@ -62,6 +66,7 @@ def checked(kind: type[Options], given: dict[str, object]) -> Options:
 
 @contextmanager
 def explaining_memory_errors(name: str) -> Iterator[None]:
+    """Turn a MemoryError into a CrashError that names the file and the remedy."""
     try:
         yield
     except MemoryError:
@@ -69,12 +74,14 @@ def explaining_memory_errors(name: str) -> Iterator[None]:
 
 
 def require_products_extra(purpose: str) -> None:
+    """Raise BadOptionError unless the libraries for rasters and STAC are installed."""
     if not (find_spec("rasterio") and find_spec("pystac")):
         raise BadOptionError(f"{purpose} needs rasterio and pystac: pip install 'tilelabel[products]'")
 
 
 @contextmanager
 def naming_write_errors(what: str) -> Iterator[None]:
+    """Turn the OSError of a full or read-only disk into an OutputError that names `what` was being written."""
     try:
         yield
     except OSError as error:

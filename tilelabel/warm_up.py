@@ -6,15 +6,25 @@ from pathlib import Path
 
 import tilelabel
 
-_PROPERTIES = "".join(f"property float {name}\n" for name in ("x", "y", "z", "classification"))
-_GROUND_POINT = f"ply\nformat ascii 1.0\nelement vertex 1\n{_PROPERTIES}end_header\n5 5 5 2\n"
+_ONE_GROUND_POINT = """\
+ply
+format ascii 1.0
+element vertex 1
+property float x
+property float y
+property float z
+property float classification
+end_header
+5 5 5 2
+"""
 
 
 @cache
 def warm_up() -> None:
+    """Label one point, with options that reach the kernels for heights and COPC too."""
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "point.ply")
-        source.write_text(_GROUND_POINT, encoding="ascii")
+        source.write_text(_ONE_GROUND_POINT, encoding="ascii")
         tilelabel.label(source, source.with_suffix(".copc.laz"), device="cpu", keep_classes=2, height_above_ground=True)
 
 

@@ -1,4 +1,4 @@
-"""The figures of several tiles as one. Counts are added, so each point weighs the same."""
+"""Pooling the reports of several tiles into one. Counts are added, so each point weighs the same."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -10,6 +10,7 @@ from tilelabel.evaluation.metrics import Confusion
 
 
 def summarize(outcomes: Iterable[TileOutcome], on_tile: Callable[[TileOutcome], None] | None) -> Summary:
+    """All outcomes by name, and their pooled report. `on_tile` is called with each as it arrives."""
     tiles = []
     for outcome in outcomes:
         tiles.append(outcome)
@@ -21,18 +22,20 @@ def summarize(outcomes: Iterable[TileOutcome], on_tile: Callable[[TileOutcome], 
 
 
 def pool_reports(reports: list[Report]) -> Report:
-    """Units are the first tile's. Warnings and products stay with their tiles."""
-    rows, seconds = defaultdict[int, list[ClassCount]](list), defaultdict[Stage, float](float)
+    """One report for all. Units are the first tile's. Warnings and products stay with their tiles."""
+    counts_by_code = defaultdict[int, list[ClassCount]](list)
+    seconds = defaultdict[Stage, float](float)
     for report in reports:
-        for row in report.classes:
-            rows[row.code].append(row)
+        for count in report.classes:
+            counts_by_code[count.code].append(count)
         for stage, spent in report.seconds.items():
             seconds[stage] = round(seconds[stage] + spent, 3)
-    warned, providers = sum(bool(each.warnings) for each in reports), {each.provider for each in reports}
+    warned = sum(bool(report.warnings) for report in reports)
+    providers = {report.provider for report in reports}
     pooled = {
         "points": sum(report.points for report in reports),
-        "classes": [_pool_class(rows[code]) for code in sorted(rows)],
-        "evaluation": Confusion.pooled(filter(None, (report.evaluation for report in reports))),
+        "classes": [_pool_class(counts_by_code[code]) for code in sorted(counts_by_code)],
+        "evaluation": Confusion.pooled(report.evaluation for report in reports if report.evaluation),
         "provider": ",".join(sorted(providers)),
         "products": {},
         "warnings": [f"tiles with warnings of their own: {warned:,}"] if warned else [],
@@ -41,8 +44,13 @@ def pool_reports(reports: list[Report]) -> Report:
     return reports[0].model_copy(update=pooled)
 
 
-def _pool_class(rows: list[ClassCount]) -> ClassCount:
-    judged = [(row.points, row.mean_confidence) for row in rows if row.mean_confidence is not None]
-    weight = sum(points for points, _ in judged)
-    mean = round(sum(points * confidence for points, confidence in judged) / weight, 4) if judged else None
-    return rows[0].model_copy(update={"points": sum(row.points for row in rows), "mean_confidence": mean})
+def _pool_class(counts: list[ClassCount]) -> ClassCount:
+    """One class's count over several tiles. Tiles without a confidence are left out of its mean."""
+    rated = [(count.points, count.mean_confidence) for count in counts if count.mean_confidence is not None]
+    mean_confidence = None
+    if rated:
+        rated_points = sum(points for points, _ in rated)
+        confidence_sum = sum(points * confidence for points, confidence in rated)
+        mean_confidence = round(confidence_sum / rated_points, 4)
+    total = sum(count.points for count in counts)
+    return counts[0].model_copy(update={"points": total, "mean_confidence": mean_confidence})

@@ -12,7 +12,7 @@ from tilelabel.inference.bundle import Bundle
 from tilelabel.inference.network import load_network
 from tilelabel.inference.voting import Ensemble
 from tilelabel.labels.class_rules import ClassRules
-from tilelabel.labels.decision import Labels
+from tilelabel.labels.tile_labels import Labels
 from tilelabel.products.outputs import Outputs
 from tilelabel.runtime.resources import Resources
 from tilelabel.runtime.scratch import ScratchStore

@@ -14,7 +14,8 @@ from tilelabel.formats.output import format_of
 from tilelabel.inference.coverage import unlike_training
 from tilelabel.inference.zones import ZoneMerger, ZoneVotes
 from tilelabel.labels.class_rules import ClassRules
-from tilelabel.labels.decision import CHOICE, LabelDecider, Labels
+from tilelabel.labels.decision import CHOICE, LabelDecider
+from tilelabel.labels.tile_labels import Labels
 from tilelabel.pipeline.context import RunContext, Tile
 from tilelabel.pipeline.tasks import StitchResult, StitchTask
 from tilelabel.runtime.paths import shown

@@ -8,5 +8,9 @@ AnyPath = str | PathLike[str]
 
 
 def shown(path: Path | str) -> str:
-    """A name on disk need not be UTF-8, and may hold a terminal's control characters."""
-    return "".join(letter if letter.isprintable() or category(letter) == "Zs" else "?" for letter in str(path))
+    """The path as safe text for a message, with "?" for control characters and for bytes that are not UTF-8."""
+    return "".join(letter if _is_visible_or_space(letter) else "?" for letter in str(path))
+
+
+def _is_visible_or_space(letter: str) -> bool:
+    return letter.isprintable() or category(letter) == "Zs"

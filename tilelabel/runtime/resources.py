@@ -10,16 +10,23 @@ from api_schemas.options import AnyCase
 from api_schemas.problem import describe_invalid
 from tilelabel.errors import BadOptionError
 
+BYTES_PER_MB = 1_000_000
+
 
 def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def _half_the_memory_mb() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2_000_000
+    memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return memory_bytes // 2 // BYTES_PER_MB
 
 
 class Resources(BaseSettings):
+    """The settings that come from TILELABEL_ variables, and not from a job's options."""
+
     model_config = SettingsConfigDict(env_prefix="TILELABEL_", env_ignore_empty=True)
 
     threads: PositiveInt = Field(default_factory=_usable_cores, le=1024)

@@ -1,4 +1,4 @@
-"""Where steps leave files for later ones."""
+"""Scratch files, in which tasks leave arrays for later tasks."""
 
 import os
 import tempfile
@@ -12,45 +12,61 @@ from numpy.typing import DTypeLike
 
 from tilelabel.errors import naming_write_errors
 
-SHARED_FILE_BYTES = 1 << 26
+SHARED_FILE_BYTES = 64 << 20  # entries share a temporary file until it is this large
 
 Reader = Callable[[int, np.ndarray], None]  # fills an array with the bytes from an offset
 
 
 class Span(NamedTuple):
-    offset: int
+    """A range of a scratch file."""
+
+    offset: int  # bytes
     size: int  # bytes
 
 
 class ScratchStore(Protocol):
+    """Named scratch files, each written once and then read in spans."""
+
     def create(self, name: str) -> AbstractContextManager[BinaryIO]:
-        """The stream need not start at offset 0."""
+        """A stream that writes a new file. It need not start at offset 0."""
 
     def reader(self, name: str, spans: Iterable[Span]) -> Reader:
-        """It may be asked only for bytes within `spans`, but by several threads."""
+        """A function that reads the file, within `spans` only. Threads may share it."""
 
-    def discard(self, names: Collection[str]) -> None: ...
+    def discard(self, names: Collection[str]) -> None:
+        """Delete these files."""
 
 
 def put(out: BinaryIO, array: np.ndarray) -> Span:
-    return Span(out.tell(), out.write(array.reshape(-1).view(np.uint8).data))
+    """Write the array's bytes, and return where they are."""
+    offset = out.tell()
+    size = out.write(array.reshape(-1).view(np.uint8).data)
+    return Span(offset, size)
 
 
 def get(read: Reader, span: Span, dtype: DTypeLike) -> np.ndarray:
-    read(span.offset, array := np.empty(span.size // np.dtype(dtype).itemsize, dtype))
+    """The flat array that `put` wrote to the span."""
+    array = np.empty(span.size // np.dtype(dtype).itemsize, dtype)
+    read(span.offset, array)
     return array
 
 
 def read_into(descriptor: int, offset: int, array: np.ndarray) -> None:
+    """Fill the array from an open file, without moving the file's position."""
     rest = array.reshape(-1).view(np.uint8)
     while len(rest):
-        if not (count := os.preadv(descriptor, [rest.data], offset)):
+        count = os.preadv(descriptor, [rest.data], offset)
+        if not count:
             raise OSError("a scratch file ends early")
-        offset, rest = offset + count, rest[count:]
+        offset += count
+        rest = rest[count:]
 
 
 class LocalScratchStore:
-    """Files without names, which vanish however the run ends. Small entries share one, to spare descriptors."""
+    """A store in temporary files without names, which vanish however the run ends.
+
+    Small entries share a file, to spare descriptors.
+    """
 
     def __init__(self) -> None:
         self._files: dict[str, BinaryIO] = {}
@@ -73,8 +89,10 @@ class LocalScratchStore:
         return partial(read_into, self._files[name].fileno())
 
     def discard(self, names: Collection[str]) -> None:
-        for file in {self._files.pop(name) for name in names} - set(self._files.values()):
-            file.raw.close()  # type: ignore[attr-defined]  # with no flush, which a full disk would fail
+        released = {self._files.pop(name) for name in names}
+        still_in_use = set(self._files.values())
+        for file in released - still_in_use:
+            file.raw.close()  # type: ignore[attr-defined]  # without a flush, which would fail on a full disk
 
     def close(self) -> None:
         self.discard(list(self._files))
