@@ -17,6 +17,7 @@ from tests.support.servers import DATA_FOLDER, run_cli, serving
 API_KEY = "tl_example"
 MODELS = ["own", "own-pyramid"]
 MIN_AGREEMENT = 0.99  # share of the points
+REGION_POINTS = 12_000  # as when the running job was split
 # By their names in expected.json.
 STATUS_OF_FINISHED_JOBS = {"successful": "successful", "set": "successful", "failed": "failed"}
 
@@ -43,11 +44,12 @@ def agreement(released, model, expected_file):
     return (merged(classes_of(result)) == merged(classes_of(released / expected_file))).mean()
 
 
-def test_a_data_folder_keeps_its_jobs_and_files_and_finishes_its_unfinished_jobs(released):
+@pytest.mark.parametrize("settings", [{}, {"region_points": REGION_POINTS}], ids=["whole", "split"])
+def test_a_data_folder_keeps_its_jobs_and_files_and_finishes_its_unfinished_jobs(released, settings):
     expected = read_json(released / "expected.json")
     job_urls = {name: f"/v1/jobs/{job_id}" for name, job_id in expected["jobs"].items()}
     (released / "service").rename(released / DATA_FOLDER)
-    with serving(released, models_dir=released / "models") as without_key:
+    with serving(released, models_dir=released / "models", **settings) as without_key:
         assert without_key.http.get("/v1/jobs").status_code == 401
         service = without_key.with_key(API_KEY)
         for name in ("running", "accepted"):
