@@ -20,8 +20,9 @@ from jobstore.store import JobStore
 from service.lookup import find_job, find_upload
 from service.submission import JobForm, Submission, plain_name
 from tilelabel.errors import naming_write_errors
+from tilelabel.formats.cloud import CloudFile
 from tilelabel.formats.crs.declared_units import parse_crs
-from tilelabel.formats.opening import Cloud, open_cloud
+from tilelabel.formats.opening import open_cloud
 from tilelabel.inference.bundle import find_ensemble
 from tilelabel.labels.class_rules import ClassRules
 from tilelabel.pipeline.preflight import check_headers
@@ -129,7 +130,7 @@ def _take_inputs(job: JobRow, earlier: JobRow, with_reference: bool) -> list[str
     return earlier.parts + earlier.reference_parts
 
 
-def _set_reference(job: JobRow, form: Submission, received: Cloud | None, store: JobStore) -> UploadRow | None:
+def _set_reference(job: JobRow, form: Submission, received: CloudFile | None, store: JobStore) -> UploadRow | None:
     """Returns the upload that holds the reference, if one does."""
     if received:
         job.reference_filename, job.reference_parts = received.name, [REFERENCE]
@@ -150,7 +151,7 @@ def save(upload: UploadFile, path: Path) -> Path:
     return path
 
 
-def _receive(upload: UploadFile, path: Path, ply_names: dict[str, str] | None = None) -> Cloud:
+def _receive(upload: UploadFile, path: Path, ply_names: dict[str, str] | None = None) -> CloudFile:
     return open_cloud(save(upload, path), plain_name(upload.filename), ply_names)
 
 

@@ -17,8 +17,9 @@ from tilelabel.errors import BadOptionError, checked, explaining_memory_errors
 from tilelabel.runtime.paths import AnyPath
 
 if TYPE_CHECKING:
-    from tilelabel.formats.opening import Cloud
+    from tilelabel.formats.cloud import PointCloud
     from tilelabel.pipeline.arrays import Labelled
+    from tilelabel.products.array_outputs import LabelArrays
     from tilelabel.runtime.progress import OnProgress
 
 
@@ -82,12 +83,17 @@ def label_points(
     With an array, `options` also takes arrays named `return_number`, `number_of_returns`, `classification`,
     `withheld`, `intensity`, `red`, `green` and `blue`.
     """
-    from tilelabel.pipeline.arrays import FIELDS, label_in_memory
+    from tilelabel.formats.memory.opening import FIELD_NAMES, cloud_in_memory
+    from tilelabel.pipeline.arrays import Labelled
+    from tilelabel.products.array_outputs import LabelArrays
 
-    fields = {name: values for name in FIELDS if (values := options.pop(name, None)) is not None}
+    fields = {name: values for name in FIELD_NAMES if (values := options.pop(name, None)) is not None}
     if (given := checked(LabelOptions, {"model": fspath(model), **options})).products:
         raise BadOptionError("bad option products: they are files, so they come only from labelling a file")
-    return label_in_memory(points, fields, lambda cloud, result: _label(cloud, result, given, on_progress))
+    arrays = LabelArrays()
+    report = _label(cloud_in_memory(points, fields), arrays, given, on_progress)
+    assert arrays.classes is not None
+    return Labelled(report, arrays.classes, arrays.confidence, arrays.height_above_ground)
 
 
 def evaluate(
@@ -107,11 +113,11 @@ def evaluate(
 
 
 def _label(
-    cloud: "Cloud",
-    destination: Path,
+    cloud: "PointCloud",
+    destination: "Path | LabelArrays",
     options: LabelOptions,
     on_progress: "OnProgress | None",
-    reference: "Cloud | None" = None,
+    reference: "PointCloud | None" = None,
 ) -> Report:
     from tilelabel.inference.bundle import find_ensemble
     from tilelabel.pipeline.local import label_cloud

@@ -14,7 +14,6 @@ from jobstore.settings import Settings
 from jobstore.store import JobStore
 from tilelabel.errors import TilelabelError, kind_of
 from tilelabel.evaluation.pooling import pool_reports
-from tilelabel.formats.output import format_of
 from tilelabel.pipeline.local import label_cloud
 from tilelabel.pipeline.run import Run
 from tilelabel.runtime.progress import OnProgress
@@ -98,7 +97,7 @@ class _Shift(ExitStack):
             given = tile.cloud, tile.destination, context.bundles, context.options
             report = label_cloud(*given, reference=tile.reference, on_progress=on_progress)
             workspace.keep(0, report)
-            output_format = format_of(tile.destination)
+            output_format = tile.output_format
         else:
             executor = CeleryExecutor(
                 self._store, job, context, on_progress, partial(self._work_on, job), self._call_help

@@ -55,7 +55,9 @@ class JobWorkspace:
         """Move a tile's outputs to the file store."""
         for key, name in report.products.items():
             self._store.files.put(self.tiles[number].id, key, self._folder / name)
-        self._store.files.put(self.tiles[number].id, RESULT, self.context.tile(number).destination)
+        result = self.context.tile(number).destination
+        assert isinstance(result, Path)
+        self._store.files.put(self.tiles[number].id, RESULT, result)
 
     def _is_large(self, tile: Tile) -> bool:
         return tile.cloud.point_count * self.context.passes > self._store.settings.region_points

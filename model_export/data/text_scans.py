@@ -10,7 +10,7 @@ from api_schemas.model_card import HIGHEST_SOURCE_CODE
 from api_schemas.options import Attribute
 from tilelabel.errors import BadFileError
 from tilelabel.formats.cloud import CHUNK_POINTS, Chunk
-from tilelabel.formats.ply.reader import whole_numbers
+from tilelabel.formats.named_fields import whole_numbers
 
 
 def semantic3d_chunks(points: Path, attributes: Collection[Attribute]) -> Iterator[Chunk]:

@@ -24,8 +24,8 @@ from tilelabel.formats.extra_dimensions import CONFIDENCE
 from tilelabel.formats.las import layout
 from tilelabel.formats.las.copc import HIERARCHY, INFO
 from tilelabel.formats.opening import open_cloud
-from tilelabel.formats.output import choose_writer
 from tilelabel.formats.ply.header import type_name
+from tilelabel.formats.writing import choose_writer
 from tilelabel.inference.bundle import named_bundle
 from tilelabel.labels.class_rules import ClassRules
 from tilelabel.products.outputs import Outputs

@@ -7,9 +7,10 @@ from api_schemas.model_card import ModelCard
 from api_schemas.summary import TileOutcome
 from tilelabel.client.connection import Connection
 from tilelabel.errors import BadFileError, BadOptionError, ModelError
+from tilelabel.formats.cloud import CloudFile
 from tilelabel.formats.crs.declared_units import parse_crs
 from tilelabel.formats.crs.units import resolve_frame
-from tilelabel.formats.opening import Cloud, open_cloud
+from tilelabel.formats.opening import open_cloud
 from tilelabel.formats.output import format_of
 from tilelabel.pipeline.preflight import check_headers
 from tilelabel.runtime.paths import shown
@@ -24,7 +25,7 @@ def served_cards(connection: Connection, options: JobOptions) -> list[ModelCard]
     return [cards[name] for name in names]
 
 
-def check_inputs(cards: list[ModelCard], source: Path, reference: Path | None, options: JobOptions) -> Cloud:
+def check_inputs(cards: list[ModelCard], source: Path, reference: Path | None, options: JobOptions) -> CloudFile:
     cloud, truth = open_cloud(source, ply_names=options.ply_names), open_cloud(reference) if reference else None
     resolve_frame(cloud, options.units, options.z_units, parse_crs(options.crs))
     for card in cards:

@@ -1,4 +1,4 @@
-"""Reading and writing point clouds, with a folder for each file format.
+"""Reading and writing point clouds: `cloud` is the interface, and the rest of the library knows no format by name.
 
-`cloud` is the interface, `opening` picks a reader and `output` picks a writer.
+A format is a folder with a reader and a `format` module, and one line in `table`.
 """

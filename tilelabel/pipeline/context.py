@@ -4,24 +4,35 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from api_schemas.options import LabelOptions
+from api_schemas.options import LabelOptions, OutputFormat
+from tilelabel.formats.cloud import CloudFile, PointCloud
 from tilelabel.formats.crs.declared_units import parse_crs
 from tilelabel.formats.crs.units import MetricFrame
-from tilelabel.formats.opening import Cloud
+from tilelabel.formats.output import check_outputs, format_of
 from tilelabel.inference.bundle import Bundle
 from tilelabel.inference.network import load_network
 from tilelabel.inference.voting import Ensemble
 from tilelabel.labels.class_rules import ClassRules
 from tilelabel.labels.tile_labels import Labels
+from tilelabel.products.array_outputs import ArrayOutputs, LabelArrays
 from tilelabel.products.outputs import Outputs
 from tilelabel.runtime.resources import Resources
 from tilelabel.runtime.scratch import ScratchStore
 
 
 class Tile:
-    def __init__(self, cloud: Cloud, destination: Path, reference: Cloud | None = None) -> None:
+    def __init__(self, cloud: PointCloud, destination: Path | LabelArrays, reference: PointCloud | None = None) -> None:
         self.cloud, self.destination, self.reference = cloud, destination, reference
-        self.outputs: Outputs | None = None
+        self.outputs: Outputs | ArrayOutputs | None = None
+
+    @property
+    def output_format(self) -> OutputFormat | None:
+        return format_of(self.destination) if isinstance(self.destination, Path) else None
+
+    def check_destination(self, options: LabelOptions) -> None:
+        if isinstance(self.destination, Path):
+            inputs = [cloud.path for cloud in (self.cloud, self.reference) if isinstance(cloud, CloudFile)]
+            check_outputs(self.destination, options, inputs)
 
 
 class RunContext:
@@ -45,9 +56,12 @@ class RunContext:
         networks = [load_network(bundle, self.options.device, self.resources.backend) for bundle in self.bundles]
         return Ensemble(networks, self.options.votes, self.options.voting)
 
-    def outputs(self, tile: Tile, frame: MetricFrame) -> Outputs:
+    def outputs(self, tile: Tile, frame: MetricFrame) -> Outputs | ArrayOutputs:
         if tile.outputs is None:
-            tile.outputs = Outputs(tile.cloud, tile.destination, self.options, self.rules, frame, self.crs)
+            if isinstance(tile.destination, Path):
+                tile.outputs = Outputs(tile.cloud, tile.destination, self.options, self.rules, frame, self.crs)
+            else:
+                tile.outputs = ArrayOutputs(tile.cloud, tile.destination, self.options, self.rules, frame)
         return tile.outputs
 
     def labels(self, tile: Tile, points: int) -> Labels:

@@ -5,12 +5,9 @@ import pyproj
 
 from tilelabel.blocks.tiling import in_range
 from tilelabel.evaluation.metrics import check_point_counts
-from tilelabel.formats.cloud import require_attributes
+from tilelabel.formats.cloud import PointCloud, require_attributes
 from tilelabel.formats.crs.declared_units import declared_units
 from tilelabel.formats.crs.units import MetricFrame, resolve_frame
-from tilelabel.formats.las.reader import LasCloud
-from tilelabel.formats.opening import Cloud
-from tilelabel.formats.output import check_outputs
 from tilelabel.pipeline.context import RunContext
 from tilelabel.pipeline.tasks import InspectResult, InspectTask
 from tilelabel.runtime.progress import OnShare
@@ -23,7 +20,7 @@ _FAR = 400  # metres past the bulk of a tile
 def run_inspect(task: InspectTask, context: RunContext, on_share: OnShare) -> InspectResult:
     tile, options = context.tile(task.tile), context.options
     cloud, clouds = tile.cloud, [each for each in (tile.cloud, tile.reference) if each]
-    check_outputs(tile.destination, options, [each.path for each in clouds])
+    tile.check_destination(options)
     require_attributes(cloud, context.card.preprocessing.attributes)
     if tile.reference:
         check_point_counts(cloud, tile.reference)
@@ -40,7 +37,7 @@ def run_inspect(task: InspectTask, context: RunContext, on_share: OnShare) -> In
         frame=frame,
         footprint=footprint,
         can_seek=all(each.can_seek for each in clouds),
-        notes_coding=isinstance(cloud, LasCloud) and cloud.coding_bits is not None,
+        notes_coding=cloud.coding_bits is not None,
         provider=context.ensemble.networks[0].provider,
         warnings=sorted(cloud.warnings),
     )
@@ -56,15 +53,15 @@ def _grid_of(crs: pyproj.CRS | None) -> str | None:
     return " ".join(sorted(values | {"0"}))
 
 
-def _stated_box(cloud: Cloud, frame: MetricFrame) -> Box | None:
-    if not isinstance(cloud, LasCloud):
+def _stated_box(cloud: PointCloud, frame: MetricFrame) -> Box | None:
+    if cloud.stated_bounds is None:
         return None
     (west, south, _), (east, north, _) = cloud.stated_bounds
     frame.to_metres(corners := np.array([[west, west, east, east], [south, north, south, north], np.zeros(4)]))
     return _box(corners, 0) if west < east and south < north and in_range(corners).all() else None
 
 
-def _measured_boxes(cloud: Cloud, frame: MetricFrame, on_share: OnShare) -> tuple[Box, Box] | None:
+def _measured_boxes(cloud: PointCloud, frame: MetricFrame, on_share: OnShare) -> tuple[Box, Box] | None:
     """Of all but far strays, and of all but any."""
     corners, sample = [], []
     for chunk in cloud.chunks():

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from api_schemas.options import LabelOptions
 from api_schemas.report import Report
-from tilelabel.formats.opening import Cloud
+from tilelabel.formats.cloud import PointCloud
 from tilelabel.inference.bundle import Bundle
 from tilelabel.pipeline.context import RunContext, Tile
 from tilelabel.pipeline.executor import LocalExecutor
 from tilelabel.pipeline.run import Run
+from tilelabel.products.array_outputs import LabelArrays
 from tilelabel.runtime.progress import OnProgress
 from tilelabel.runtime.resources import Resources
 from tilelabel.runtime.scratch import LocalScratchStore
@@ -31,12 +32,12 @@ def local_executor(
 
 
 def label_cloud(
-    cloud: Cloud,
-    destination: Path,
+    cloud: PointCloud,
+    destination: Path | LabelArrays,
     bundles: list[Bundle],
     options: LabelOptions,
     *,
-    reference: Cloud | None = None,
+    reference: PointCloud | None = None,
     on_progress: OnProgress | None = None,
     resources: Resources | None = None,
 ) -> Report:

@@ -9,8 +9,6 @@ from api_schemas.report import Report
 from tilelabel.blocks.tiling import MAX_DISTANCE, MAX_HEIGHT
 from tilelabel.evaluation.metrics import Confusion
 from tilelabel.formats.cloud import PointLabels, chunk_spans
-from tilelabel.formats.las.reader import LasCloud
-from tilelabel.formats.output import format_of
 from tilelabel.inference.coverage import unlike_training
 from tilelabel.inference.zones import ZoneMerger, ZoneVotes
 from tilelabel.labels.class_rules import ClassRules
@@ -48,7 +46,7 @@ def run_stitch(task: StitchTask, context: RunContext, on_share: OnShare) -> Stit
     products = outputs.write(point_labels, labels.truth, report, counting(header.points, on_share))
     report.products = {key: shown(name) for key, name in products.items()}
     report.warnings += sorted(tile.cloud.warnings.union(header.warnings, *(each.warnings for each in task.tiled)))
-    return StitchResult(report=report, output_format=format_of(tile.destination))
+    return StitchResult(report=report, output_format=tile.output_format)
 
 
 def _restore_marks(task: StitchTask, context: RunContext, tile: Tile, labels: Labels) -> None:
@@ -60,7 +58,7 @@ def _restore_marks(task: StitchTask, context: RunContext, tile: Tile, labels: La
                 read(offset, column[first : first + points])
             first += spans[0].size
         coding_bits += [get(read, span, np.uint8) for span in tiled.coding_bits]
-    if task.header.notes_coding and isinstance(tile.cloud, LasCloud):
+    if task.header.notes_coding:
         tile.cloud.coding_bits = dict(enumerate(coding_bits))
 
 

@@ -103,7 +103,7 @@ class InferTask(Task[InferResult]):
 
 class StitchResult(Result):
     report: Report
-    output_format: OutputFormat
+    output_format: OutputFormat | None
 
 
 class StitchTask(Task[StitchResult]):

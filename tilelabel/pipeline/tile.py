@@ -4,7 +4,6 @@ import numpy as np
 
 from tilelabel.blocks.tiling import NO_PIECES, block_sizes, in_range, split_into_blocks
 from tilelabel.evaluation.metrics import with_reference
-from tilelabel.formats.las.reader import LasCloud
 from tilelabel.geometry.attributes import as_channels, pack_readings
 from tilelabel.pipeline.context import RunContext
 from tilelabel.pipeline.tasks import TileResult, TileTask
@@ -16,8 +15,7 @@ def run_tile(task: TileTask, context: RunContext, on_share: OnShare) -> TileResu
     tile, settings = context.tile(task.tile), context.card.preprocessing
     cloud, advance = tile.cloud, counting(task.stop - task.start, on_share)
     coding_bits: dict[int, np.ndarray] = {}
-    if isinstance(cloud, LasCloud):
-        cloud.coding_bits = coding_bits if task.notes_coding else None
+    cloud.coding_bits = coding_bits if task.notes_coding else None
     pieces, marks, blank, first, kept, misplaced = [NO_PIECES], [], set(settings.attributes), task.start, 0, 0
     chunks = with_reference(cloud, tile.reference, settings.attributes, slice(task.start, task.stop))
     with context.scratch.create(task.name) as out:

@@ -13,21 +13,18 @@ import numpy as np
 import pyproj
 
 from tilelabel.errors import BadFileError
-from tilelabel.formats.cloud import PointLabels, copy_until
-from tilelabel.formats.crs.file_crs import is_wkt, new_wkt_record
-from tilelabel.formats.extra_dimensions import Extra
+from tilelabel.formats.cloud import PointCloud, PointLabels
+from tilelabel.formats.crs.file_crs import is_wkt
+from tilelabel.formats.extra_dimensions import ExtraDimension
 from tilelabel.formats.las import copc, layout
-from tilelabel.formats.las.from_ply import PlyAsLas
-from tilelabel.formats.las.reader import LasCloud
-from tilelabel.formats.las.upgrade import UpgradedLas
-from tilelabel.formats.opening import Cloud
+from tilelabel.formats.writing import copc_source
 from tilelabel.products.octree import GRID, Key, Octree
 from tilelabel.runtime.progress import Advance
 
 MAX_NODE_BYTES = 256 << 20
 _BATCH_BYTES = 48 << 20  # of nodes that the cores share
 _INFO = struct.Struct("<5d2Q2d88x")  # centre, half side, spacing; the root page's offset and size; first and last time
-_BOUNDS_AT, _RETURN_COUNTS_AT = 179, 255  # in the header
+_RETURN_COUNTS_AT = 255  # in the header
 _SHARE_OF_READING = 0.5  # of the progress
 
 
@@ -40,13 +37,9 @@ def _if_readable(vlr: layout.Vlr) -> layout.Vlr:
 class CopcWriter:
     """`crs` is stated as WKT."""
 
-    def __init__(self, cloud: Cloud, extras: Sequence[Extra], crs: pyproj.CRS | None) -> None:
-        self._cloud, wkt = cloud, new_wkt_record(cloud, crs)
-        self._source: UpgradedLas | PlyAsLas = (
-            UpgradedLas(cloud, extras, wkt)
-            if isinstance(cloud, LasCloud)
-            else PlyAsLas(cloud, True, extras, crs if wkt else None)
-        )
+    def __init__(self, cloud: PointCloud, extras: Sequence[ExtraDimension], crs: pyproj.CRS | None) -> None:
+        self._cloud = cloud
+        self._source = copc_source(cloud, extras, crs)
         self._preamble = self._source.preamble
         header = self._preamble.header
         point_format, size = layout.POINT_FORMAT.get(header), layout.POINT_SIZE.get(header)
@@ -58,7 +51,7 @@ class CopcWriter:
         header = bytearray(self._preamble.header)
         start = out.write(bytes(self._with_info(header, bytes(_INFO.size))))
         with tempfile.TemporaryFile() as scratch:
-            tree = Octree(scratch, self._dtype, *np.frombuffer(self._preamble.header, "<f8", 6, 131).reshape(2, 3))
+            tree = Octree(scratch, self._dtype, *layout.scales_and_offsets(self._preamble.header))
             returns, times = np.zeros(16, "<u8"), []
             for rows in self._source.rows(point_labels):
                 tree.add(records := rows.view(self._dtype).ravel())
@@ -71,9 +64,9 @@ class CopcWriter:
         copc.locate_chunks(out, self._laz, entries, np.flatnonzero(entries["points"]))
         out.seek(end)
         out.write(layout.EVLR_HEADER.pack(*copc.HIERARCHY, entries.nbytes) + entries.tobytes())
-        layout.EVLR_COUNT.set(header, 1 + self._copy_evlrs(out))
+        layout.EVLR_COUNT.set(header, 1 + self._source.copy_evlrs(out))
         layout.POINT_COUNT.set(header, self._cloud.point_count)
-        struct.pack_into("<6d", header, _BOUNDS_AT, *tree.bounds[::-1].T.ravel())
+        struct.pack_into("<6d", header, layout.BOUNDS_OFFSET, *tree.bounds[::-1].T.ravel())
         struct.pack_into("<15Q", header, _RETURN_COUNTS_AT, *returns[1:])
         (corner, side), times = tree.cube, [time for time in times if np.isfinite(time)] or [0]
         root = end + layout.EVLR_HEADER.size, entries.nbytes
@@ -112,11 +105,3 @@ class CopcWriter:
                     most = MAX_NODE_BYTES // self._dtype.itemsize
                     raise BadFileError(f"{self._cloud.name} has over {most:,} points in one spot, too many for COPC")
             yield key, np.concatenate(pieces) if pieces[1:] else pieces[0]
-
-    def _copy_evlrs(self, out: BinaryIO) -> int:
-        evlrs = self._source.evlrs if isinstance(self._source, UpgradedLas) else []
-        with self._cloud.path.open("rb") as source:
-            for evlr in evlrs:
-                source.seek(evlr.header_start)
-                copy_until(source, evlr.start + evlr.size, out)
-        return len(evlrs)

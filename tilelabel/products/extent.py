@@ -7,8 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tilelabel.errors import BadOptionError
-from tilelabel.formats.las.reader import LasCloud
-from tilelabel.formats.opening import Cloud
+from tilelabel.formats.cloud import PointCloud
 from tilelabel.products.terrain import Grid
 from tilelabel.products.tiles import TILE, TileKey, by_tile
 
@@ -35,9 +34,9 @@ def tiles_within_reach(counts: Mapping[TileKey, int], grid: Grid) -> list[TileKe
     return [(x, y) for x, y in keys.tolist()]
 
 
-def check_extent(cloud: Cloud, grid: Grid) -> None:
+def check_extent(cloud: PointCloud, grid: Grid) -> None:
     """Refuse before any labelling. The points are read unless a header gives a box that is small enough."""
-    if isinstance(cloud, LasCloud):
+    if cloud.stated_bounds is not None:
         (west, south, _), (east, north, _) = cloud.stated_bounds.tolist()
         width, height = (east - west) / grid.cell, (north - south) / grid.cell
         if width + height > 0 and (width + 2 * TILE) * (height + 2 * TILE) <= MAX_CELLS:

@@ -13,14 +13,14 @@ import pyproj
 from api_schemas.options import RASTERS, LabelOptions, Product
 from api_schemas.report import Report
 from tilelabel.errors import naming_write_errors, require_products_extra
-from tilelabel.formats.cloud import PointLabels, chunk_spans
+from tilelabel.formats.cloud import PointCloud, PointLabels, chunk_spans
 from tilelabel.formats.crs.file_crs import file_crs
 from tilelabel.formats.crs.units import MetricFrame
 from tilelabel.formats.extra_dimensions import CONFIDENCE, HEIGHT
-from tilelabel.formats.las.copc import is_copc
-from tilelabel.formats.las.reader import LasCloud
-from tilelabel.formats.opening import Cloud, open_cloud
-from tilelabel.formats.output import Writer, atomic_output, choose_writer, format_of, product_paths, sync
+from tilelabel.formats.format import Writer
+from tilelabel.formats.opening import open_cloud
+from tilelabel.formats.output import atomic_output, format_of, product_paths, sync
+from tilelabel.formats.writing import choose_writer, has_octree
 from tilelabel.labels.class_rules import ClassRules
 from tilelabel.products.copc_writer import CopcWriter
 from tilelabel.products.extent import check_extent
@@ -39,7 +39,7 @@ class Outputs:
 
     def __init__(
         self,
-        cloud: Cloud,
+        cloud: PointCloud,
         destination: Path,
         options: LabelOptions,
         rules: ClassRules,
@@ -52,7 +52,7 @@ class Outputs:
         self._roles = roles_by_code(rules) if options.needs_terrain else np.empty(0)
         if placed := [key for key in self._paths if key != "view"]:
             require_products_extra(f"the product {placed[0]}")
-        keeps_octree = isinstance(cloud, LasCloud) and is_copc(cloud) and not crs
+        keeps_octree = has_octree(cloud) and not crs
         needs_octree = format_of(destination) == "copc" and not keeps_octree
         self._crs = file_crs(cloud, crs, frame) if placed or needs_octree else None
         if placed and not self._crs:
@@ -89,7 +89,9 @@ class Outputs:
                 naming_write_errors("the result, a product or a scratch file in TMPDIR") if paths else nullcontext()
             )
             scratch = stack.enter_context(tempfile.TemporaryFile())
-            terrains = self._survey(scratch, point_labels, step) if options.needs_terrain else {}
+            terrains = {}
+            if options.needs_terrain:
+                terrains = build_terrains(self._cloud, self._frame, options, self._roles, scratch, point_labels, step)
             heights = terrains[HEIGHT_RESOLUTION].heights if options.height_above_ground else None
             self._write(result, replace(point_labels, heights=heights), step)
             sync(result)
@@ -109,25 +111,6 @@ class Outputs:
                 sync(file)
         return {key: path.name for key, path in paths.items()}
 
-    def _survey(self, scratch: BinaryIO, point_labels: PointLabels, advance: Advance) -> dict[float, Terrain]:
-        """A terrain for each resolution that is needed."""
-        cloud, options = self._cloud, self._options
-        wanted = [options.resolution] * bool(self._rasters) + [HEIGHT_RESOLUTION] * options.height_above_ground
-        terrains = {resolution: Terrain(scratch, Grid(self._frame, resolution)) for resolution in wanted}
-        classes = point_labels.classes if point_labels.standard is None else point_labels.standard
-        has_ground = False
-        for span, chunk in zip(chunk_spans(cloud.point_count), cloud.chunks(), strict=True):
-            roles = self._roles.take(classes[span]) * ~chunk.withheld
-            has_ground |= bool((is_ground := roles == GROUND).any())
-            for resolution, terrain in terrains.items():
-                terrain.add(
-                    chunk.xyz, roles if self._rasters and resolution == options.resolution else roles * is_ground
-                )
-            advance(len(roles))
-        if cloud.point_count and not has_ground and (options.height_above_ground or self._rasters != ["dsm"]):
-            cloud.warnings.add("no point is ground, so the terrain and all heights above it are unknown")
-        return terrains
-
     def _write_rasters(self, terrain: Terrain, files: Mapping[Product, BinaryIO], advance: Advance) -> "Rasters":
         from tilelabel.products.rasters import Rasters
 
@@ -138,3 +121,29 @@ class Outputs:
             rasters.write(files[key], key)
             advance(self._cloud.point_count)
         return rasters
+
+
+def build_terrains(
+    cloud: PointCloud,
+    frame: MetricFrame,
+    options: LabelOptions,
+    roles_of_codes: np.ndarray,
+    scratch: BinaryIO,
+    point_labels: PointLabels,
+    advance: Advance,
+) -> dict[float, Terrain]:
+    """A terrain for each resolution that is needed."""
+    rasters = [key for key in options.product_keys if key in RASTERS]
+    wanted = [options.resolution] * bool(rasters) + [HEIGHT_RESOLUTION] * options.height_above_ground
+    terrains = {resolution: Terrain(scratch, Grid(frame, resolution)) for resolution in wanted}
+    classes = point_labels.classes if point_labels.standard is None else point_labels.standard
+    has_ground = False
+    for span, chunk in zip(chunk_spans(cloud.point_count), cloud.chunks(), strict=True):
+        roles = roles_of_codes.take(classes[span]) * ~chunk.withheld
+        has_ground |= bool((is_ground := roles == GROUND).any())
+        for resolution, terrain in terrains.items():
+            terrain.add(chunk.xyz, roles if rasters and resolution == options.resolution else roles * is_ground)
+        advance(len(roles))
+    if cloud.point_count and not has_ground and (options.height_above_ground or rasters != ["dsm"]):
+        cloud.warnings.add("no point is ground, so the terrain and all heights above it are unknown")
+    return terrains

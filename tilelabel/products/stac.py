@@ -3,12 +3,10 @@
 import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import laspy
 import numpy as np
 import pyproj
 import pystac
@@ -19,28 +17,21 @@ from api_schemas.job_files import RESULT
 from api_schemas.options import PRODUCT_TYPES, RASTERS, RESULT_TYPES, Product
 from api_schemas.report import Report
 from tilelabel.blocks.tiling import MAX_DISTANCE
-from tilelabel.formats.extra_dimensions import extra_descriptors
-from tilelabel.formats.las import layout
-from tilelabel.formats.las.reader import LasCloud
-from tilelabel.formats.opening import Cloud
+from tilelabel.formats.cloud import CloudFile, PointCloud
 from tilelabel.formats.output import format_of, stem_of
-from tilelabel.formats.ply.from_las import DESCRIPTION_ERRORS, describe_points
 
 if TYPE_CHECKING:
     from tilelabel.products.rasters import Rasters
 
-_FIELDS = laspy.DecompressionSelection.base().decompress_z().decompress_gps_time()
-_ADJUSTED_TIME_BIT = 1  # of the global encoding; without it, times are seconds of an unknown week
 _ADJUSTED_EPOCH = datetime(1980, 1, 6, tzinfo=UTC) + timedelta(seconds=1e9 - 18)  # with the leap seconds since 2017
-_DAY_MADE, _YEAR_MADE = layout.Field(90, "<H"), layout.Field(92, "<H")
 _EARLIEST = datetime(1990, 1, 1, tzinfo=UTC)
 _SECONDS_OF_A_WEEK = 604_800
 _SCHEMA_TYPES = {"f": SchemaType.FLOATING, "i": SchemaType.SIGNED}
 
 
 def stac_item(
-    cloud: Cloud,
-    result: Cloud,
+    cloud: PointCloud,
+    result: CloudFile,
     destination: Path,
     products: Mapping[Product, Path],
     crs: pyproj.CRS | None,
@@ -84,18 +75,15 @@ def _projection(crs: pyproj.CRS | None) -> dict[str, Any]:
     return {"proj:code": ":".join(code) if code else None, "proj:wkt2": crs.to_wkt() if crs else None}
 
 
-def _survey(cloud: Cloud) -> tuple[list[float], list[datetime]]:
+def _survey(cloud: PointCloud) -> tuple[list[float], list[datetime]]:
     """The true bounds, whatever the header says, and the first and last time. Either may be empty."""
     corners, seconds = [], []
-    is_dated = isinstance(cloud, LasCloud) and layout.GLOBAL_ENCODING.get(cloud.preamble.header) & _ADJUSTED_TIME_BIT
     earliest, latest = ((each - _ADJUSTED_EPOCH).total_seconds() for each in (_EARLIEST, datetime.now(UTC)))
-    for records in cloud.records(_FIELDS) if isinstance(cloud, LasCloud) else cloud.records():
-        xyz = cloud.coordinates(records)
+    for xyz, times in cloud.coordinates_and_times():
         if not (is_placed := (np.abs(xyz) <= MAX_DISTANCE).all(0)).all():
             xyz = xyz[:, is_placed]
         corners += [xyz.min(1), xyz.max(1)] if xyz.size else []
-        if is_dated and "gps_time" in (records.dtype.names or ()):
-            times = records["gps_time"].copy()
+        if times is not None:
             # Unset times, and seconds of the week under the wrong flag, would all fall in September 2011.
             times = times[(earliest < times) & (times < latest) & ((times < 0) | (times > _SECONDS_OF_A_WEEK))]
             seconds += [times.min(), times.max()] if len(times) else []
@@ -103,9 +91,8 @@ def _survey(cloud: Cloud) -> tuple[list[float], list[datetime]]:
     return box, [_ADJUSTED_EPOCH + timedelta(seconds=round(pick(seconds))) for pick in (min, max) if seconds]
 
 
-def _date_made(cloud: Cloud) -> datetime | None:
-    header = cloud.preamble.header if isinstance(cloud, LasCloud) else b""
-    day, year = _DAY_MADE.get(header), _YEAR_MADE.get(header)
+def _date_made(cloud: PointCloud) -> datetime | None:
+    year, day = cloud.creation_day or (0, 0)
     is_date = _EARLIEST.year <= year <= datetime.now(UTC).year and 1 <= day <= 366
     return datetime(year, 1, 1, tzinfo=UTC) + timedelta(day - 1) if is_date else None
 
@@ -128,15 +115,8 @@ def _footprint(box: list[float], crs: pyproj.CRS) -> tuple[dict[str, Any] | None
     return {"type": "MultiPolygon", "coordinates": halves}, bbox  # GeoJSON cuts at the antimeridian
 
 
-def _schemas(result: Cloud) -> list[Schema]:
-    if isinstance(result, LasCloud):
-        described = laspy.PointFormat(result.point_format)
-        with suppress(*DESCRIPTION_ERRORS):
-            described = describe_points(result.point_format, result.dtype.itemsize, extra_descriptors(result))
-        types = {each.name: each.dtype or np.dtype("u1") for each in described.dimensions}
-    else:
-        types = {each.name: each.dtype for each in result.vertices.scalars}
+def _schemas(result: CloudFile) -> list[Schema]:
     return [
         Schema.create(name, dtype.itemsize, _SCHEMA_TYPES.get(dtype.base.kind, SchemaType.UNSIGNED))
-        for name, dtype in types.items()
+        for name, dtype in result.dimensions().items()
     ]

@@ -22,6 +22,12 @@ def test_arrays_get_the_labels_of_their_file(village, expected):
     assert result.height_above_ground is None
 
 
+def test_heights_are_those_of_the_file(village, tmp_path):
+    tilelabel.label(village, tmp_path / "out.las", height_above_ground=True)
+    result = tilelabel.label_points(laspy.read(village), height_above_ground=True)
+    assert np.array_equal(result.height_above_ground, laspy.read(tmp_path / "out.las").HeightAboveGround)
+
+
 def test_laspy_objects_get_the_labels_of_their_file_and_stay_as_they_are(village, expected):
     las = laspy.read(village)
     las.add_extra_dim(laspy.ExtraBytesParams("confidence", "f4"))

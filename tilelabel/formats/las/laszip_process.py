@@ -15,54 +15,64 @@ from typing import Any
 
 import laszip
 
-_PIECE_POINTS = 10_000
-_UNREAD_BYTES = 1024  # at most, past the last point: a damaged chunk table, or padding
+_PIECE_POINTS = 10_000  # decoded at a time
+_MAX_UNREAD_BYTES = 1024  # past the last point: a damaged chunk table, or padding
+_OFFSET_BYTES = 8
 
 
 @contextmanager
-def decoding_apart(
-    path: Path, point_count: int, point_size: int, lost_table_at: int, end: int
+def laszip_decoder(
+    path: Path, point_count: int, point_size: int, bad_offset_at: int, points_end: int
 ) -> Iterator[Callable[[bytearray], None]]:
     """A function that fills a buffer with the next points. Raises ValueError.
 
-    `lost_table_at` is where a useless offset to the chunk table lies, or 0. The points reach up to `end`.
+    `bad_offset_at` is where the file has a useless offset to its chunk table, or 0.
     """
-    numbers = map(str, (point_count, point_size, lost_table_at, end))
+    numbers = map(str, (point_count, point_size, bad_offset_at, points_end))
     command = [sys.executable, "-P", __file__, str(path), *numbers]
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log) as process,
     ):
 
-        def check_end() -> None:
-            if process.wait() < 0:
-                raise ValueError(f"its decoder crashed ({signal.strsignal(-process.returncode)})")
-            if process.returncode:
+        def check_exit() -> None:
+            status = process.wait()
+            if status < 0:
+                raise ValueError(f"its decoder crashed ({signal.strsignal(-status)})")
+            if status:
                 log.seek(0)
-                raise ValueError(log.read().decode(errors="replace").strip().rpartition("\n")[2])
+                log_text = log.read().decode(errors="replace").strip()
+                last_line = log_text.rpartition("\n")[2]
+                raise ValueError(last_line)
 
         def decode(buffer: bytearray) -> None:
             if process.stdout.readinto(buffer) < len(buffer):  # type: ignore[union-attr]
-                check_end()
+                check_exit()
                 raise ValueError("its points end early")
 
         try:
             yield decode
-            check_end()
+            check_exit()
         finally:
             process.kill()
 
 
-class _Source(io.FileIO):
-    """LASzip does without a table if the offset to it points at itself, as an interrupted writer leaves it."""
+class _PatchedFile(io.FileIO):
+    """A file in which a useless offset to the chunk table seems to point at itself.
 
-    lost_table_at = 0
+    That is how an interrupted writer leaves it, and LASzip then reads without a table.
+    """
+
+    bad_offset_at = 0
 
     def read(self, size: int | None = -1) -> bytes:
-        start, data = self.tell(), bytearray(super().read(size))
-        for at, byte in enumerate(self.lost_table_at.to_bytes(8, "little"), self.lost_table_at - start):
-            if self.lost_table_at and 0 <= at < len(data):
-                data[at] = byte
+        start = self.tell()
+        data = bytearray(super().read(size))
+        if self.bad_offset_at:
+            patch = self.bad_offset_at.to_bytes(_OFFSET_BYTES, "little")
+            for index, byte in enumerate(patch, self.bad_offset_at - start):
+                if 0 <= index < len(data):
+                    data[index] = byte
         return bytes(data)
 
     def readinto(self, buffer: Any) -> int:
@@ -71,20 +81,20 @@ class _Source(io.FileIO):
         return len(data)
 
 
-def _decode(path: str, point_count: int, point_size: int, lost_table_at: int, end: int) -> None:
-    with _Source(path) as source:
-        source.lost_table_at = lost_table_at
+def _decode_to_stdout(path: str, point_count: int, point_size: int, bad_offset_at: int, points_end: int) -> None:
+    with _PatchedFile(path) as source:
+        source.bad_offset_at = bad_offset_at
         unzipper = laszip.LasUnZipper(source)
         for start in range(0, point_count, _PIECE_POINTS):
             piece = bytearray(min(point_count - start, _PIECE_POINTS) * point_size)
             unzipper.decompress_into(piece)
             sys.stdout.buffer.write(piece)
-        if end - source.tell() > _UNREAD_BYTES:
+        if points_end - source.tell() > _MAX_UNREAD_BYTES:
             sys.exit(f"it holds more than the {point_count:,} points that its header counts")
 
 
 if __name__ == "__main__":
     try:
-        _decode(sys.argv[1], *map(int, sys.argv[2:]))
+        _decode_to_stdout(sys.argv[1], *map(int, sys.argv[2:]))
     except laszip.LaszipError as error:
         sys.exit(f"LASzip failed: {error}")

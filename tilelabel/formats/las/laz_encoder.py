@@ -1,4 +1,4 @@
-"""Writing LAZ point streams: lazrs, which uses every core, wherever it is right, and LASzip elsewhere."""
+"""Compressing points as LAZ: with lazrs, which uses every core, or with LASzip where lazrs gets them wrong."""
 
 import io
 import shutil
@@ -15,43 +15,52 @@ import numpy as np
 from tilelabel.formats.las.layout import LASZIP_RECORD, POINT_SIZE, POINTS_START, Preamble
 from tilelabel.formats.las.laz_stream import TABLE_OFFSET
 
+# lazrs corrupts the waveform fields of points from several scanner channels.
+_WAVEFORM_FORMATS = (4, 5, 9, 10)
+
 
 class Encoder:
     """Compresses point records of one format. `description` is the payload of the file's LASzip VLR."""
 
     def __init__(self, point_format: int, point_size: int) -> None:
-        self._bare = laspy.PointFormat(point_format)
+        self._point_format = laspy.PointFormat(point_format)
         self._point_size = point_size
-        # lazrs corrupts the waveform fields of points from several scanner channels.
-        self._use_laszip = point_format in (4, 5, 9, 10)
-        if self._use_laszip:
-            empty = io.BytesIO()
-            self.description = self._zip(empty, []).payload(LASZIP_RECORD) or b""
+        self._uses_laszip = point_format in _WAVEFORM_FORMATS
+        if self._uses_laszip:
+            empty_file = self._write_laszip_file(io.BytesIO(), [])
+            self.description = empty_file.payload(LASZIP_RECORD) or b""
         else:
-            vlr = lazrs.LazVlr.new_for_compression(point_format, point_size - self._bare.size)
-            self.description = bytes(vlr.record_data())
+            extra_size = point_size - self._point_format.size
+            self.description = bytes(lazrs.LazVlr.new_for_compression(point_format, extra_size).record_data())
 
     def write(self, out: BinaryIO, records: Iterable[np.ndarray]) -> None:
-        """Append the compressed stream, with its chunk table."""
-        if not self._use_laszip:
-            compressor = lazrs.ParLasZipCompressor(out, lazrs.LazVlr(self.description))
-            compressor.reserve_offset_to_chunk_table()
-            for chunk in records:
-                compressor.compress_many(chunk)
-            compressor.done()
-            out.seek(0, io.SEEK_END)
-            return
-        # LASzip insists on writing a header of its own, so its stream is moved over from a scratch file.
+        """Append the compressed stream, with its chunk table. `records` are flat bytes."""
+        if self._uses_laszip:
+            self._write_with_laszip(out, records)
+        else:
+            self._write_with_lazrs(out, records)
+
+    def _write_with_lazrs(self, out: BinaryIO, records: Iterable[np.ndarray]) -> None:
+        compressor = lazrs.ParLasZipCompressor(out, lazrs.LazVlr(self.description))
+        compressor.reserve_offset_to_chunk_table()
+        for chunk in records:
+            compressor.compress_many(chunk)
+        compressor.done()
+        out.seek(0, io.SEEK_END)
+
+    def _write_with_laszip(self, out: BinaryIO, records: Iterable[np.ndarray]) -> None:
+        """LASzip always writes a header of its own, so its stream is copied over from a scratch file."""
         with tempfile.TemporaryFile() as scratch:
-            start = POINTS_START.get(self._zip(scratch, records).header)
-            (table,) = TABLE_OFFSET.unpack(scratch.read(8))
-            out.write(TABLE_OFFSET.pack(table - start + out.tell()))
+            preamble = self._write_laszip_file(scratch, records)
+            shift = out.tell() - POINTS_START.get(preamble.header)
+            (table_start,) = TABLE_OFFSET.unpack(scratch.read(TABLE_OFFSET.size))
+            out.write(TABLE_OFFSET.pack(table_start + shift))
             shutil.copyfileobj(scratch, out)
 
-    def _zip(self, out: BinaryIO, records: Iterable[np.ndarray]) -> Preamble:
-        """Write a whole LAZ file with LASzip, and leave `out` at the start of its points."""
+    def _write_laszip_file(self, out: BinaryIO, records: Iterable[np.ndarray]) -> Preamble:
+        """Write a whole LAZ file, return its preamble, and leave `out` at the start of its points."""
         buffer = io.BytesIO()
-        laspy.LasHeader(version="1.4", point_format=self._bare).write_to(buffer)
+        laspy.LasHeader(version="1.4", point_format=self._point_format).write_to(buffer)
         header = bytearray(buffer.getvalue())
         POINT_SIZE.set(header, self._point_size)
         zipper = laszip.LasZipper(out, bytes(header))
@@ -63,14 +72,18 @@ class Encoder:
 
 
 def whole_chunks(pieces: Iterable[np.ndarray], sizes: list[int]) -> Iterator[list[np.ndarray]]:
-    """Cut a stream of bytes anew into chunks of these sizes, and give those that each piece completes."""
-    wanted, pending = deque(sizes), []
+    """Cut a stream of bytes into chunks of these sizes. Yields the chunks that each piece completes, if any."""
+    remaining_sizes = deque(sizes)
+    pending = []
     for piece in pieces:
         pending.append(piece)
-        if sum(map(len, pending)) >= wanted[0]:
-            rest, chunks = np.concatenate(pending), []
-            while wanted and wanted[0] <= len(rest):
-                chunk, rest = np.split(rest, [wanted.popleft()])
-                chunks.append(chunk)
-            pending = [rest]
-            yield chunks
+        if sum(map(len, pending)) < remaining_sizes[0]:
+            continue
+        data = np.concatenate(pending)
+        chunks = []
+        while remaining_sizes and remaining_sizes[0] <= len(data):
+            size = remaining_sizes.popleft()
+            chunks.append(data[:size])
+            data = data[size:]
+        pending = [data]
+        yield chunks

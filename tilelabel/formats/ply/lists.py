@@ -1,4 +1,4 @@
-"""Rows of a binary PLY element that has lists, and so can be found only one after the other."""
+"""Rows of a binary PLY element that has lists. They vary in length, so they can be found only one after the other."""
 
 from pathlib import Path
 
@@ -7,48 +7,56 @@ import numpy as np
 from tilelabel.formats.ply.header import Element
 from tilelabel.runtime.kernel import kernel
 
-_WINDOW_BYTES = 1 << 24  # also the longest row
+_WINDOW_BYTES = 1 << 24  # read at a time, and so also the longest row
 
 
-def walk(path: Path, element: Element, start: int, rows: int, is_big_endian: bool, places: np.ndarray) -> int:
-    """The offset past `rows` rows. Raises EOFError.
+def scan_rows(
+    path: Path, element: Element, start: int, rows: int, is_big_endian: bool, scalar_offsets: np.ndarray
+) -> int:
+    """The offset past `rows` rows that begin at `start`. Raises EOFError.
 
-    `places` has no rows, or else gets the offset of each scalar: (rows, scalars).
+    `scalar_offsets` is empty, or else (rows, scalars), and then gets each scalar's offset in the file.
     """
-    sizes = [
-        (0 if each.length_dtype is None else each.length_dtype.itemsize, each.dtype.itemsize)
-        for each in element.properties
-    ]
-    done = 0
-    while done < rows:
+    length_sizes = [0 if entry.length_dtype is None else entry.length_dtype.itemsize for entry in element.properties]
+    item_sizes = [entry.dtype.itemsize for entry in element.properties]
+    sizes = np.column_stack([length_sizes, item_sizes])
+    rows_done = 0
+    while rows_done < rows:
         window = np.fromfile(path, np.uint8, _WINDOW_BYTES, offset=start)
-        count, used = _walk(window, np.array(sizes), rows - done, is_big_endian, start, places[done:])
-        if not count:
+        found, size = _scan_window(window, sizes, rows - rows_done, is_big_endian, start, scalar_offsets[rows_done:])
+        if not found:
             raise EOFError
-        start, done = start + used, done + count
+        start += size
+        rows_done += found
     return start
 
 
 @kernel
-def _walk(
-    data: np.ndarray, sizes: np.ndarray, rows: int, is_big_endian: bool, start: int, places: np.ndarray
+def _scan_window(
+    window: np.ndarray, sizes: np.ndarray, rows: int, is_big_endian: bool, window_start: int, scalar_offsets: np.ndarray
 ) -> tuple[int, int]:
-    """How many whole rows `data` holds, up to `rows`, and their bytes."""
-    used = 0
+    """How many whole rows the window holds, up to `rows`, and their bytes.
+
+    `sizes` is (properties, 2): the bytes of a list's length, or 0 for a scalar, and the bytes of an item.
+    """
+    row_start = 0
     for row in range(rows):
-        at, column = used, 0
+        position = row_start
+        scalar = 0
         for index in range(len(sizes)):
-            length_size, item_size = sizes[index, 0], sizes[index, 1]
-            if at + length_size > len(data):
-                return row, used
-            length = 0 if length_size else 1
-            for byte in range(length_size):
-                length = min(length << 8 | data[at + (byte if is_big_endian else length_size - 1 - byte)], len(data))
-            if not length_size and len(places):
-                places[row, column] = start + at
-                column += 1
-            at += length_size + length * item_size
-        if at > len(data):
-            return row, used
-        used = at
-    return rows, used
+            length_size = sizes[index, 0]
+            item_size = sizes[index, 1]
+            if position + length_size > len(window):
+                return row, row_start
+            items = 0 if length_size else 1
+            for step in range(length_size):  # from the most significant byte
+                byte = window[position + (step if is_big_endian else length_size - 1 - step)]
+                items = min(items << 8 | byte, len(window))  # capped, so that it cannot overflow
+            if not length_size and len(scalar_offsets):
+                scalar_offsets[row, scalar] = window_start + position
+                scalar += 1
+            position += length_size + items * item_size
+        if position > len(window):
+            return row, row_start
+        row_start = position
+    return rows, row_start

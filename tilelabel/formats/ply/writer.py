@@ -2,104 +2,133 @@
 
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import BinaryIO
 
 import numpy as np
 
 from tilelabel.formats.cloud import PointLabels, chunk_spans, copy_until
-from tilelabel.formats.extra_dimensions import Extra, free_name
+from tilelabel.formats.extra_dimensions import ExtraDimension, free_name
+from tilelabel.formats.named_fields import HIGHEST_CLASS, as_codes
 from tilelabel.formats.ply.binary import BinaryRows
 from tilelabel.formats.ply.reader import PlyCloud
-from tilelabel.formats.ply.text import TextRows, respelled
+from tilelabel.formats.ply.text import ENCODING, TextRows, respelled
 from tilelabel.runtime.progress import Advance
 
 # Any other value in the class property reads as 0, and stays as it is while its point keeps that class.
-_CODES = frozenset(range(1, 256))
+_NONZERO_CODES = frozenset(range(1, HIGHEST_CLASS + 1))
 
 
-def relabel_ply(
-    cloud: PlyCloud, extras: Sequence[Extra], out: BinaryIO, point_labels: PointLabels, advance: Advance
-) -> None:
-    names = [entry.name for entry in cloud.vertices.properties]
-    added = [] if cloud.class_property else [f"uchar {free_name(cloud, names, 'classification')}"]
-    added += [f"float {free_name(cloud, names, extra.name)}" for extra in extras]
-    header, at = cloud.header.raw, cloud.vertices.declared_until
-    line_end = header[len(header[:at].rstrip(b"\r\n")) : at]
-    out.write(header[:at] + b"".join(f"property {each}".encode() + line_end for each in added) + header[at:])
-    if isinstance(cloud.rows, TextRows):
-        _relabel_text(cloud, cloud.rows, extras, out, point_labels, advance)
-    else:
-        _relabel_binary(cloud, cloud.rows, extras, out, point_labels, advance)
+class PlyWriter:
+    def __init__(self, cloud: PlyCloud, extras: Sequence[ExtraDimension]) -> None:
+        self._cloud = cloud
+        self._extras = extras
+
+    def write(self, out: BinaryIO, point_labels: PointLabels, advance: Advance) -> None:
+        out.write(self._header())
+        rows = self._cloud.rows
+        if isinstance(rows, TextRows):
+            self._write_text(rows, out, point_labels, advance)
+        else:
+            self._write_binary(rows, out, point_labels, advance)
+
+    def _header(self) -> bytes:
+        """The input's header, with a line for each new property."""
+        cloud = self._cloud
+        names = [entry.name for entry in cloud.vertices.properties]
+        lines = []
+        if not cloud.class_property:
+            lines.append(f"property uchar {free_name(cloud, names, 'classification')}")
+        for extra in self._extras:
+            lines.append(f"property float {free_name(cloud, names, extra.name)}")
+        before = cloud.header.raw[: cloud.vertices.declared_until]
+        after = cloud.header.raw[cloud.vertices.declared_until :]
+        line_end = before[len(before.rstrip(b"\r\n")) :]
+        return before + b"".join(line.encode() + line_end for line in lines) + after
+
+    def _extra_values(self, records: np.ndarray, point_labels: PointLabels) -> Iterator[np.ndarray]:
+        """For each extra dimension, (N,) float32 values."""
+        for extra in self._extras:
+            yield extra.as_floats(extra.stored_values(self._cloud, records, point_labels))
+
+    def _write_binary(self, rows: BinaryRows, out: BinaryIO, point_labels: PointLabels, advance: Advance) -> None:
+        cloud = self._cloud
+        with cloud.path.open("rb") as source:
+            source.seek(len(cloud.header.raw))
+            for span, vertices in zip(chunk_spans(cloud.point_count), rows.chunks(), strict=True):
+                added_bytes = self._relabel_records(vertices.records, point_labels[span])
+                copy_until(source, vertices.start, out)
+                out.write(vertices.rewritten(source, added_bytes).data)
+                source.seek(vertices.end)
+                advance(len(vertices.records))
+            shutil.copyfileobj(source, out)
+
+    def _relabel_records(self, records: np.ndarray, point_labels: PointLabels) -> np.ndarray:
+        """Set the class property in place, and return the (N, bytes) values of the new properties."""
+        cloud = self._cloud
+        columns = [np.empty((len(records), 0), np.uint8)]
+        if cloud.class_property:
+            old_classes = records[cloud.class_property]
+            is_changed = point_labels.classes != as_codes(old_classes, HIGHEST_CLASS)
+            np.copyto(old_classes, point_labels.classes, casting="unsafe", where=is_changed)
+        else:
+            columns.append(point_labels.classes[:, None])
+        for values in self._extra_values(records, point_labels):
+            columns.append(values[:, None].astype(f"{cloud.header.byte_order}f4").view(np.uint8))
+        return np.hstack(columns)
+
+    def _write_text(self, rows: TextRows, out: BinaryIO, point_labels: PointLabels, advance: Advance) -> None:
+        """Rows are edited as text, so that every other number keeps its digits."""
+        cloud = self._cloud
+        names = list(rows.dtype.names or ())
+        class_index = names.index(cloud.class_property) if cloud.class_property else None
+        separator = " " if class_index is None else ""  # before a class that is appended
+        has_lists = cloud.vertices.has_lists
+        pattern = _row_pattern(class_index, len(names) - 1)
+        lines = rows.lines()
+        parsed_chunks = cloud.records()  # read only for heights
+
+        def next_row() -> str:
+            """Blank lines before it are copied."""
+            row = next(lines)
+            while row.isspace():
+                out.write(row.encode(ENCODING))
+                row = next(lines)
+            return row
+
+        for _ in range(rows.rows_before):
+            out.write(next_row().encode(ENCODING))
+        for span in chunk_spans(cloud.point_count):
+            labels = point_labels[span]
+            records = next(parsed_chunks) if labels.heights else np.empty(0)
+            for code, added in zip(labels.classes.tolist(), self._added_text(records, labels), strict=True):
+                row = next_row()
+                if has_lists:
+                    columns = rows.scalar_columns(row.split())
+                    class_column = None if class_index is None else columns[class_index]
+                    pattern = _row_pattern(class_column, columns[-1])
+                _, before, old_class, after, rest, _ = pattern.split(row, 1)
+                keeps_text = old_class and not code and float(respelled(old_class)) not in _NONZERO_CODES
+                new_class = old_class if keeps_text else code
+                out.write(f"{before}{separator}{new_class}{after}{added}{rest}".encode(ENCODING))
+            advance(span.stop - span.start)
+        out.writelines(line.encode(ENCODING) for line in lines)
+
+    def _added_text(self, records: np.ndarray, point_labels: PointLabels) -> list[str]:
+        """For each point, the values of the extra dimensions, with a space before each."""
+        texts = np.full(len(point_labels.classes), "")
+        for values in self._extra_values(records, point_labels):
+            distinct, which = np.unique(values, return_inverse=True)
+            distinct_texts = np.array([f" {value:g}" for value in distinct.tolist()])
+            texts = texts + distinct_texts[which]
+        return texts.tolist()
 
 
-def _relabel_binary(
-    cloud: PlyCloud,
-    rows: BinaryRows,
-    extras: Sequence[Extra],
-    out: BinaryIO,
-    point_labels: PointLabels,
-    advance: Advance,
-) -> None:
-    with cloud.path.open("rb") as source:
-        source.seek(len(cloud.header.raw))
-        for span, chunk in zip(chunk_spans(cloud.point_count), rows.chunks(), strict=True):
-            part, added = point_labels[span], [np.empty((len(chunk.records), 0), np.uint8)]
-            if cloud.class_property:
-                changed = part.classes != cloud.codes(chunk.records, "classification", 255)
-                np.copyto(chunk.records[cloud.class_property], part.classes, "unsafe", changed)
-            else:
-                added.append(part.classes[:, None])
-            for extra in extras:
-                values = extra.as_floats(cloud, chunk.records, part)
-                added.append(values[:, None].astype(f"{cloud.header.byte_order}f4").view(np.uint8))
-            copy_until(source, chunk.start, out)
-            out.write(chunk.rewritten(source, np.hstack(added)).data)
-            source.seek(chunk.end)
-            advance(len(chunk.records))
-        shutil.copyfileobj(source, out)
-
-
-@lru_cache(256)
-def _row_parts(class_column: int | None, last_column: int) -> re.Pattern[str]:
-    """Splits a row before its class, after its class, and after its last scalar."""
+@lru_cache(maxsize=256)
+def _row_pattern(class_column: int | None, last_column: int) -> re.Pattern[str]:
+    """A pattern with four groups: what precedes a row's class, the class, the scalars after it, and the rest."""
     if class_column is None:
         return re.compile(rf"(\s*(?:\S+\s+){{{last_column}}}\S+)()()(.*)", re.DOTALL)
-    return re.compile(
-        rf"(\s*(?:\S+\s+){{{class_column}}})(\S+)((?:\s+\S+){{{last_column - class_column}}})(.*)", re.DOTALL
-    )
-
-
-def _relabel_text(
-    cloud: PlyCloud, rows: TextRows, extras: Sequence[Extra], out: BinaryIO, point_labels: PointLabels, advance: Advance
-) -> None:
-    """Rows are edited as text, so that every other number keeps its digits."""
-    names, lines, has_lists = list(rows.dtype.names or ()), rows.lines(), cloud.vertices.has_lists
-    column = names.index(cloud.class_property) if cloud.class_property else None
-    parts, separator = _row_parts(column, len(names) - 1), " " if column is None else ""
-    parsed = cloud.records()  # read only for heights
-
-    def next_row() -> str:
-        while (row := next(lines)).isspace():
-            out.write(row.encode("latin-1"))
-        return row
-
-    for _ in range(rows.earlier):
-        out.write(next_row().encode("latin-1"))
-    for span in chunk_spans(cloud.point_count):
-        part = point_labels[span]
-        records, endings = next(parsed) if part.heights else np.empty(0), np.full(len(part.classes), "")
-        for extra in extras:
-            values, which = np.unique(extra.as_floats(cloud, records, part), return_inverse=True)
-            endings = endings + np.array([f" {value:g}" for value in values.tolist()])[which]
-        for code, ending in zip(part.classes.tolist(), endings.tolist(), strict=True):
-            row = next_row()
-            if has_lists:
-                columns = rows.scalar_columns(row.split())
-                parts = _row_parts(None if column is None else columns[column], columns[-1])
-            _, before, old, after, rest, _ = parts.split(row, 1)
-            new = old if old and not code and float(respelled(old)) not in _CODES else code
-            out.write(f"{before}{separator}{new}{after}{ending}{rest}".encode("latin-1"))
-        advance(span.stop - span.start)
-    out.writelines(row.encode("latin-1") for row in lines)
+    later_columns = last_column - class_column
+    return re.compile(rf"(\s*(?:\S+\s+){{{class_column}}})(\S+)((?:\s+\S+){{{later_columns}}})(.*)", re.DOTALL)

@@ -11,7 +11,7 @@ from tests.support.clouds import classes_of, make_las, noisy_las, rewrite, witho
 from tilelabel.errors import BadFileError, BadOptionError
 from tilelabel.formats.las import layout
 from tilelabel.formats.opening import open_cloud
-from tilelabel.formats.output import choose_writer
+from tilelabel.formats.writing import choose_writer
 
 
 def read(path):

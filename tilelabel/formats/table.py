@@ -1,0 +1,15 @@
+"""The file formats that can be read.
+
+A new one also needs its name in `api_schemas.options.FileFormat`, which is part of the HTTP contract.
+"""
+
+from typing import Any
+
+from tilelabel.formats.format import Format
+from tilelabel.formats.las.format import LasFormat
+from tilelabel.formats.ply.format import PlyFormat
+
+FORMATS: tuple[Format[Any], ...] = (
+    LasFormat(),
+    PlyFormat(),
+)
