@@ -1,42 +1,48 @@
-// Building elements, and wording numbers. Strings only ever become text nodes.
+/** @file Finding and building elements. Strings only ever become text nodes, so a file name cannot inject HTML. */
 
-export const byId = (id) => document.getElementById(id);
+/** The page's element with this id. */
+export function byId(id) {
+  return document.getElementById(id);
+}
 
+/** A new element with these DOM properties. Children that are false, null or empty are left out. */
 export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.filter(Boolean));
-  return made;
+  const created = document.createElement(tag);
+  Object.assign(created, properties);
+  created.append(...children.filter(Boolean));
+  return created;
 }
 
+/** A small dot of a colour, given as [red, green, blue]. */
 export function swatch(colour) {
-  const made = element("span", { className: "swatch" });
-  made.style.background = `rgb(${colour})`;
-  return made;
+  const dot = element("span", { className: "swatch" });
+  dot.style.background = `rgb(${colour})`;
+  return dot;
 }
 
-/** Leaves equal text alone, since a screen reader would say it again. */
+/** Sets an element's text if it differs. A screen reader would announce even unchanged text again. */
 export function setText(target, text) {
   if (target.textContent !== text) target.textContent = text;
 }
 
+/** Shows an error's message until the user dismisses it. A cancelled request is not shown. */
 export function showError(error) {
   if (error.name === "AbortError") return;
-  const dismiss = element("button", { onclick: () => alert.remove() }, "Dismiss");
-  const alert = element("div", {}, element("p", {}, error.message), dismiss);
+  const message = element("p", {}, error.message);
+  const dismiss = element("button", {}, "Dismiss");
+  const alert = element("div", {}, message, dismiss);
+  dismiss.onclick = () => alert.remove();
   byId("alerts").append(alert);
 }
 
-export const count = (number) => number.toLocaleString("en");
-export const pointCount = (number) => `${count(number)} ${number === 1 ? "point" : "points"}`;
-export const briefCount = (number) => number.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
-export const percent = (share) => (100 * share).toFixed(1);
-export const moment = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
-export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-
-/** The largest of 1, 2 and 5 times a power of ten that is at most `most`. */
-export function roundStep(most) {
-  const power = 10 ** Math.floor(Math.log10(most));
-  return power * ([5, 2].find((digit) => digit * power <= most) ?? 1);
+/** Runs the async `action` on a click. Until it ends, the button is disabled and shows `busyText`. */
+export function onSlowClick(button, busyText, action) {
+  button.onclick = async () => {
+    const idleText = button.textContent;
+    button.disabled = true;
+    button.textContent = busyText;
+    await action().catch(showError);
+    button.disabled = false;
+    button.textContent = idleText;
+  };
 }
-
-export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));

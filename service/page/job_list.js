@@ -1,66 +1,109 @@
-// The list of jobs, a page at a time.
+/** @file The list of jobs, a page at a time, kept up to date by polling. */
 
 import { getJson, linkOf, request } from "./api.js";
 import { byId, setText, showError } from "./dom.js";
-import { isUnfinished, Row, stateOf } from "./job_row.js";
-import { addressOf, select, selectedId } from "./selection.js";
+import { isUnfinished, JobRow, statusText } from "./job_row.js";
+import { hashOf, selectedJobId, selectJob } from "./selection.js";
 
-const BUSY_POLL_MS = 1000;
-const IDLE_POLL_MS = 10_000;
+const JOBS_PER_PAGE = 12;
+const BUSY_REFRESH_MS = 1000; // while a listed job is unfinished
+const IDLE_REFRESH_MS = 10_000;
 
-const trail = ["v1/jobs?limit=12"]; // the pages from the newest to the one shown
-let rows = new Map();
-let timer;
-let latestRequest = 0;
+const pageLinks = [`v1/jobs?limit=${JOBS_PER_PAGE}`]; // from the newest page to the one shown
+const rowsById = new Map();
+let refreshTimer;
+let latestRequestNumber = 0;
 
+/** Fetches and shows the current page of jobs, and does so again at intervals while the tab is visible. */
 export async function refreshJobs() {
-  clearTimeout(timer);
-  const number = ++latestRequest;
-  const page = await getJson(trail.at(-1)).catch((error) => ({ error }));
-  if (number !== latestRequest) return;
-  if (page.jobs?.length === 0 && trail.length > 1) return turn(() => trail.pop());
-  setText(byId("jobs-note"), page.error?.message ?? (page.jobs.length ? "" : "None yet."));
-  if (page.jobs) showPage(page);
-  if (!document.hidden) timer = setTimeout(refreshJobs, page.jobs?.some(isUnfinished) ? BUSY_POLL_MS : IDLE_POLL_MS);
+  clearTimeout(refreshTimer);
+  latestRequestNumber += 1;
+  const requestNumber = latestRequestNumber;
+  const page = await getJson(pageLinks.at(-1)).catch((error) => ({ error }));
+  if (requestNumber !== latestRequestNumber) return;
+
+  if (page.error) {
+    setText(byId("jobs-note"), page.error.message);
+    scheduleRefresh(IDLE_REFRESH_MS);
+  } else if (page.jobs.length === 0 && pageLinks.length > 1) {
+    await showNewerPage();
+  } else {
+    showPage(page);
+    scheduleRefresh(page.jobs.some(isUnfinished) ? BUSY_REFRESH_MS : IDLE_REFRESH_MS);
+  }
 }
 
+/** Goes back to the first page of the list. */
 export function showNewestJobs() {
-  trail.length = 1;
+  pageLinks.length = 1;
   return refreshJobs();
 }
 
-/** Rows that stay are not moved or rebuilt, so they keep the keyboard's focus. */
-function showPage(page) {
-  const list = byId("job-list");
-  const before = rows;
-  rows = new Map(page.jobs.map((job) => [job.id, before.get(job.id) ?? newRow(job)]));
-  for (const [id, row] of before) if (!rows.has(id)) row.item.remove();
-  page.jobs.forEach((job, place) => {
-    const row = rows.get(job.id);
-    row.show(stateOf(job), isUnfinished(job) ? job.progress : null, job.status === "failed");
-    row.body.ariaCurrent = job.id === selectedId();
-    if (list.children[place] !== row.item) list.insertBefore(row.item, list.children[place]);
-  });
-  byId("newer").hidden = trail.length === 1;
-  byId("older").hidden = !linkOf(page, "next");
-  byId("older").onclick = () => turn(() => trail.push(linkOf(page, "next")));
+/** Connects the list's buttons, and pauses its polling while the tab is hidden. Call it once. */
+export function setUpJobList() {
+  byId("newer").onclick = showNewerPage;
+  document.addEventListener("visibilitychange", refreshJobs);
 }
 
-const newRow = (job) => new Row(job.filename, () => remove(job).catch(showError), addressOf(job));
+function scheduleRefresh(delayMs) {
+  if (!document.hidden) refreshTimer = setTimeout(refreshJobs, delayMs);
+}
 
-async function remove(job) {
+function showPage(page) {
+  setText(byId("jobs-note"), page.jobs.length ? "" : "None yet.");
+  showRows(page.jobs);
+  const olderLink = linkOf(page, "next");
+  byId("newer").hidden = pageLinks.length === 1;
+  byId("older").hidden = !olderLink;
+  byId("older").onclick = () => showOlderPage(olderLink);
+}
+
+/** Rows that stay are not moved or rebuilt, so that they keep the keyboard focus. */
+function showRows(jobs) {
+  const listedIds = new Set(jobs.map((job) => job.id));
+  for (const [id, row] of rowsById) {
+    if (listedIds.has(id)) continue;
+    row.item.remove();
+    rowsById.delete(id);
+  }
+
+  const list = byId("job-list");
+  for (const [index, job] of jobs.entries()) {
+    if (!rowsById.has(job.id)) rowsById.set(job.id, createRow(job));
+    const row = rowsById.get(job.id);
+    const progress = isUnfinished(job) ? job.progress : null;
+    row.show(statusText(job), progress, job.status === "failed");
+    row.body.ariaCurrent = job.id === selectedJobId();
+    if (list.children[index] !== row.item) list.insertBefore(row.item, list.children[index]);
+  }
+}
+
+function createRow(job) {
+  const onRemove = () => removeJob(job).catch(showError);
+  return new JobRow(job.filename, onRemove, hashOf(job.id));
+}
+
+async function removeJob(job) {
   if (!confirm(`Remove the job for ${job.filename}, with its files?`)) return;
   await request(linkOf(job, "self"), { method: "DELETE" });
-  if ([location.hash, byId("to-set").hash].includes(addressOf(job))) select(null); // it, or a tile of it, is shown
-  await turn(() => {});
+  const isShown = location.hash === hashOf(job.id);
+  const isTileShown = byId("to-set").hash === hashOf(job.id);
+  if (isShown || isTileShown) selectJob(null);
+  await focusTitleAndRefresh();
 }
 
-/** Changes the list from under the button that was pressed. */
-function turn(change) {
-  change();
+function showNewerPage() {
+  pageLinks.pop();
+  return focusTitleAndRefresh();
+}
+
+function showOlderPage(link) {
+  pageLinks.push(link);
+  return focusTitleAndRefresh();
+}
+
+/** The button that has the focus may be gone after the refresh. */
+function focusTitleAndRefresh() {
   byId("jobs-title").focus();
   return refreshJobs();
 }
-
-byId("newer").onclick = () => turn(() => trail.pop());
-document.addEventListener("visibilitychange", refreshJobs);

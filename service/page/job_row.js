@@ -1,35 +1,55 @@
-// One line of the job list or of the uploads, and the words for a job's state.
+/** @file One row of the job list or of the uploads, and the wording of a job's status. */
 
-import { element, moment } from "./dom.js";
+import { element } from "./dom.js";
+import { formatTime } from "./format.js";
 
-const STAGES = { inspect: "Inspecting", tile: "Reading points", infer: "Labelling", stitch: "Writing" };
+const STAGE_NAMES = {
+  inspect: "Inspecting",
+  tile: "Reading points",
+  infer: "Labelling",
+  stitch: "Writing",
+};
 
-export const isUnfinished = (job) => job.status === "accepted" || job.status === "running";
-
-export function stateOf(job) {
-  if (job.status === "running") return STAGES[job.stage] ?? "Running";
-  return { accepted: "Waiting", failed: "Failed" }[job.status] ?? moment(job.finished);
+/** Whether a job is still waiting or running. */
+export function isUnfinished(job) {
+  return job.status === "accepted" || job.status === "running";
 }
 
-export class Row {
+/** A job's status in words. For a successful job, it is the time at which it finished. */
+export function statusText(job) {
+  switch (job.status) {
+    case "accepted":
+      return "Waiting";
+    case "running":
+      return STAGE_NAMES[job.stage] ?? "Running";
+    case "failed":
+      return "Failed";
+    default:
+      return formatTime(job.finished);
+  }
+}
+
+/** A list item with a name, a status, a progress bar and a button that cancels or deletes. */
+export class JobRow {
   /** With an `href`, the row is a link. */
   constructor(name, onRemove, href) {
-    this.name = name;
-    this.state = element("span");
-    this.bar = element("progress", { max: 100, ariaHidden: "true" });
     const title = element("span", { className: "name", title: name }, name);
-    this.body = element(href ? "a" : "div", { className: "row", href }, title, this.state, this.bar);
+    this.name = name;
+    this.status = element("span");
+    this.progressBar = element("progress", { max: 100, ariaHidden: "true" });
+    this.body = element(href ? "a" : "div", { className: "row", href }, title, this.status, this.progressBar);
     this.button = element("button", { className: "quiet", onclick: onRemove }, "×");
     this.item = element("li", {}, this.body, this.button);
   }
 
-  /** `progress` is a percentage, or null once there is nothing left to cancel. */
-  show(state, progress, isBad = false) {
-    this.state.textContent = progress ? `${state} · ${Math.floor(progress)}%` : state;
-    this.state.className = isBad ? "state bad" : "state faint";
-    this.bar.hidden = progress === null;
-    this.bar.value = progress ?? 0;
-    this.button.title = progress === null ? "Delete" : "Cancel";
+  /** Updates the row. `progress` is in percent, or null once the job has ended. */
+  show(status, progress, hasFailed = false) {
+    const hasEnded = progress === null;
+    this.status.textContent = progress ? `${status} · ${Math.floor(progress)}%` : status;
+    this.status.className = hasFailed ? "status error" : "status muted";
+    this.progressBar.hidden = hasEnded;
+    this.progressBar.value = progress ?? 0;
+    this.button.title = hasEnded ? "Delete" : "Cancel";
     this.button.ariaLabel = `${this.button.title} ${this.name}`;
   }
 }

@@ -1,13 +1,18 @@
-import { showError } from "./dom.js";
-import { refreshJobs } from "./job_list.js";
-import { offerNewJobs } from "./new_job.js";
-import { showSelected } from "./result.js";
+/** @file The page's entry point: connects the controls, and shows the job list and the selected job. */
 
-function showAll() {
-  showSelected();
+import { setUpForgetButton } from "./api_key.js";
+import { showError } from "./dom.js";
+import { refreshJobs, setUpJobList } from "./job_list.js";
+import { setUpNewJobs } from "./new_job.js";
+import { showSelectedJob } from "./result.js";
+
+function showJobs() {
+  showSelectedJob();
   refreshJobs();
 }
 
-addEventListener("hashchange", showAll);
-showAll();
-offerNewJobs().catch(showError);
+setUpForgetButton();
+setUpJobList();
+addEventListener("hashchange", showJobs);
+showJobs();
+setUpNewJobs().catch(showError);

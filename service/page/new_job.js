@@ -1,94 +1,136 @@
-// Making jobs: from files, from the sample, and from a job that has no view.
+/** @file Creating jobs: from chosen or dropped files, from the sample, and from a job that has no view. */
 
 import { getJson, postJob, request } from "./api.js";
-import { byId, element, showError } from "./dom.js";
+import { byId, element, onSlowClick, showError } from "./dom.js";
 import { showNewestJobs } from "./job_list.js";
-import { Row } from "./job_row.js";
-import { select } from "./selection.js";
+import { JobRow } from "./job_row.js";
+import { selectJob } from "./selection.js";
 
-let queue = Promise.resolve(); // files go up one at a time, so that the first is labelled while the rest are sent
+// Files are uploaded one at a time, so that the first is labelled while the rest are sent.
+let uploadQueue = Promise.resolve();
 
-function formOf({ products, ...fields }, files = []) {
-  const form = new FormData();
-  form.set("products", products ? `${products},view` : "view");
-  for (const [name, value] of Object.entries(fields)) if (value !== null && value !== "") form.set(name, value);
-  for (const file of files) form.append("file", file);
-  return form;
-}
-
-function chosenOptions() {
-  const chosen = new FormData(byId("options"));
-  return { ...Object.fromEntries(chosen), products: chosen.getAll("products").join() };
-}
-
-function uploadAll(files, options = chosenOptions()) {
-  let isFirst = true;
-  for (const group of byId("together").checked && files.length ? [files] : files.map((file) => [file])) {
-    const name = group.length > 1 ? `${group[0].name} and ${group.length - 1} more` : group[0].name;
-    const named = ({ message }) => new Error(message.startsWith(name) ? message : `${name}: ${message}`);
-    const cancel = new AbortController();
-    const row = new Row(name, () => cancel.abort());
-    const onProgress = (share) => row.show(share < 1 ? "Uploading" : "Checking", 100 * share);
-    cancel.signal.onabort = () => row.item.remove();
-    row.show("Waiting to upload", 0);
-    byId("uploads").append(row.item);
-    queue = queue
-      .then(() => postJob(formOf(options, group), onProgress, cancel.signal))
-      .then((job) => {
-        if (isFirst) select(job);
-        isFirst = false;
-        return showNewestJobs();
-      })
-      .catch((error) => cancel.signal.aborted || showError(named(error)))
-      .finally(() => row.item.remove());
+/** Connects the file chooser, drag and drop and the sample buttons, and lists the models. Call it once. */
+export async function setUpNewJobs() {
+  acceptDroppedFiles();
+  byId("options").onsubmit = (event) => event.preventDefault();
+  for (const button of document.querySelectorAll(".sample")) {
+    onSlowClick(button, "Simulating a village…", labelSample);
   }
-  return queue;
+  byId("files").onchange = ({ target }) => {
+    uploadFiles([...target.files]);
+    target.value = ""; // so that the same file can be chosen again
+  };
+  addEventListener("beforeunload", (event) => {
+    const isUploading = byId("uploads").children.length > 0;
+    if (isUploading) event.preventDefault();
+  });
+  await listModels();
 }
 
-async function trySample() {
-  const tile = await (await request("sample.laz")).blob();
-  await uploadAll([new File([tile], "simulated-village.laz")], { ...chosenOptions(), evaluate: true, crs: null });
-}
-
+/** Creates and selects a job with the input and options of `job`, and with a 3D view. */
 export async function labelAgain(job) {
-  select(await postJob(formOf({ ...job.options, job: job.id })));
+  const form = buildForm({ ...job.options, job: job.id });
+  selectJob(await postJob(form));
   await showNewestJobs();
 }
 
-/** Runs `work` on a click, and takes no second click meanwhile. */
-export function onSlowClick(button, busyText, work) {
-  button.onclick = async () => {
-    const { textContent } = button;
-    Object.assign(button, { disabled: true, textContent: busyText });
-    await work().catch(showError);
-    Object.assign(button, { disabled: false, textContent });
-  };
+async function listModels() {
+  const modelSelect = byId("options").elements.model;
+  for (const card of await getJson("v1/models")) {
+    modelSelect.append(element("option", { value: card.name, title: card.description }, card.name));
+  }
 }
 
-function acceptDrops() {
-  const hasFiles = (event) => event.dataTransfer.types.includes("Files");
-  const highlight = (isOver) => document.body.classList.toggle("dropping", isOver);
-  addEventListener("dragover", (event) => highlight(hasFiles(event)) && event.preventDefault());
+function acceptDroppedFiles() {
+  const highlight = (isOn) => document.body.classList.toggle("dropping", isOn);
+  addEventListener("dragover", (event) => {
+    const hasFiles = event.dataTransfer.types.includes("Files");
+    highlight(hasFiles);
+    if (hasFiles) event.preventDefault(); // which allows the drop
+  });
   addEventListener("dragleave", () => highlight(false));
   addEventListener("drop", (event) => {
     event.preventDefault();
     highlight(false);
-    const folder = [...event.dataTransfer.items].find((item) => item.webkitGetAsEntry()?.isDirectory);
-    if (folder) showError(new Error(`${folder.getAsFile().name} is a folder: open it, and drop its tiles.`));
-    else uploadAll([...event.dataTransfer.files]);
+    const { items, files } = event.dataTransfer;
+    const folder = [...items].find((item) => item.webkitGetAsEntry()?.isDirectory);
+    if (folder) {
+      showError(new Error(`${folder.getAsFile().name} is a folder: open it, and drop its tiles.`));
+    } else {
+      uploadFiles([...files]);
+    }
   });
 }
 
-export async function offerNewJobs() {
-  acceptDrops();
-  byId("options").onsubmit = (event) => event.preventDefault();
-  for (const button of document.querySelectorAll(".sample")) onSlowClick(button, "Simulating a village…", trySample);
-  byId("files").onchange = ({ target }) => {
-    uploadAll([...target.files]);
-    target.value = ""; // so that the same file can be chosen again
-  };
-  addEventListener("beforeunload", (event) => byId("uploads").children.length && event.preventDefault());
-  const cards = await getJson("v1/models");
-  const choices = cards.map((card) => element("option", { value: card.name, title: card.description }, card.name));
-  byId("options").elements.model.append(...choices);
+async function labelSample() {
+  const response = await request("sample.laz");
+  const file = new File([await response.blob()], "simulated-village.laz");
+  await uploadFiles([file], { ...chosenOptions(), evaluate: true, crs: null });
+}
+
+/** The job options in the page's form, with `products` separated by commas. */
+function chosenOptions() {
+  const fields = new FormData(byId("options"));
+  const products = fields.getAll("products").join(",");
+  return { ...Object.fromEntries(fields), products };
+}
+
+/** The request body for a new job. It always asks for the `view` product, which the 3D view reads. */
+function buildForm({ products, ...otherOptions }, files = []) {
+  const form = new FormData();
+  form.set("products", products ? `${products},view` : "view");
+  for (const [name, value] of Object.entries(otherOptions)) {
+    if (value !== null && value !== "") form.set(name, value);
+  }
+  for (const file of files) {
+    form.append("file", file);
+  }
+  return form;
+}
+
+/** Queues a job for each file, or one set for all, and selects the first that is created. Resolves after the last. */
+function uploadFiles(files, options = chosenOptions()) {
+  const isSet = byId("as-set").checked && files.length > 0;
+  const groups = isSet ? [files] : files.map((file) => [file]);
+  let isFirst = true;
+
+  function onCreated(job) {
+    if (isFirst) selectJob(job);
+    isFirst = false;
+    return showNewestJobs();
+  }
+
+  for (const group of groups) {
+    queueUpload(group, options, onCreated);
+  }
+  return uploadQueue;
+}
+
+/** Queues the upload of one job or set, with a row that shows its progress and can cancel it. */
+function queueUpload(files, options, onCreated) {
+  const name = files.length > 1 ? `${files[0].name} and ${files.length - 1} more` : files[0].name;
+  const controller = new AbortController();
+  const row = new JobRow(name, () => controller.abort());
+  controller.signal.onabort = () => row.item.remove();
+  row.show("Waiting to upload", 0);
+  byId("uploads").append(row.item);
+
+  function showProgress(share) {
+    row.show(share < 1 ? "Uploading" : "Checking", 100 * share);
+  }
+
+  async function upload() {
+    try {
+      const job = await postJob(buildForm(options, files), showProgress, controller.signal);
+      await onCreated(job);
+    } catch (error) {
+      if (controller.signal.aborted) return;
+      const message = error.message.startsWith(name) ? error.message : `${name}: ${error.message}`;
+      showError(new Error(message));
+    } finally {
+      row.item.remove();
+    }
+  }
+
+  uploadQueue = uploadQueue.then(upload);
 }

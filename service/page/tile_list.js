@@ -1,22 +1,25 @@
-// The tiles of a set, to pick from. Each is a job of its own.
+/** @file The list of a set's tiles. Each tile is a job of its own. */
 
 import { getJson, linkOf } from "./api.js";
 import { byId, element } from "./dom.js";
-import { addressOf } from "./selection.js";
+import { hashOf } from "./selection.js";
 
-function entry(tile) {
-  const name = element("span", { className: "name" }, tile.filename);
-  const note = element("span", { className: tile.error ? "state bad" : "state faint" }, tile.error ?? "Labelled");
-  return element("li", {}, element("a", { className: "row", href: addressOf(tile) }, name, note));
-}
-
+/** Lists every tile of a set, as links that select it. */
 export async function showTiles(set, signal) {
   const list = byId("tiles");
   list.replaceChildren();
   list.hidden = false;
-  for (let href = linkOf(set, "tiles"); href;) {
-    const page = await getJson(href, signal);
-    list.append(...page.jobs.map(entry));
-    href = linkOf(page, "next");
+  let pageLink = linkOf(set, "tiles");
+  while (pageLink) {
+    const page = await getJson(pageLink, signal);
+    list.append(...page.jobs.map(tileItem));
+    pageLink = linkOf(page, "next");
   }
+}
+
+function tileItem(tile) {
+  const name = element("span", { className: "name" }, tile.filename);
+  const status = element("span", { className: tile.error ? "status error" : "status muted" }, tile.error ?? "Labelled");
+  const link = element("a", { className: "row", href: hashOf(tile.id) }, name, status);
+  return element("li", {}, link);
 }

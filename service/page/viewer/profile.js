@@ -1,165 +1,148 @@
-// The profile of a cross-section: height against distance, with one scale for both.
+/** @file The profile of a cross-section, and panning and zooming in it. profile_plot.js draws it. */
 
-import { count, roundStep } from "../dom.js";
-import { onKeys } from "./keys.js";
-import { pixelOf } from "./picking.js";
-import { FACT_BYTES } from "./view_file.js";
+import { onKeys } from "./keyboard.js";
+import { clamp } from "./numbers.js";
+import { eventPixel } from "./picking.js";
+import { drawProfile, plotArea } from "./profile_plot.js";
 
-const MARGIN = { left: 62, right: 20, top: 4, bottom: 26 }; // CSS pixels
-const KEY_PIXELS = 40;
+const KEY_PAN_PIXELS = 40;
+const ZOOM_PER_WHEEL_PIXEL = 1.002;
+const MIN_PIXELS_PER_METRE = 0.01;
+const MAX_PIXELS_PER_METRE = 2000;
 
+// Fitting leaves out the lowest and highest points, or one bird would shrink everything.
+const FIT_LOW_QUANTILE = 0.002;
+const FIT_HIGH_QUANTILE = 0.998;
+const FIT_SAMPLE_POINTS = 20_000;
+const FIT_PADDING_FACTOR = 1.15;
+const FIT_PADDING_METRES = 0.1; // so that level ground has a range of heights too
+
+/** A plot of height against distance along a cross-section, with one scale for both. */
 export class Profile {
-  #parts = [];
-  #length = 1;
-  #window = null; // the metres at the plot's centre, and its pixels per metre; null to fit the points
-  #frame = 0;
-  #pointers = new Map(); // the pixel of each that is down
+  #chunks = []; // of points, as Strip.readPoints gives them
+  #length = 1; // of the section, in metres
+  #chosenView = null; // null until the user pans or zooms
+  #frameRequest = 0;
+  #pointerPixels = new Map(); // of the pointers that are down, by their id
 
   constructor(canvas, palette) {
-    Object.assign(this, { canvas, palette });
+    this.canvas = canvas;
+    this.palette = palette;
     palette.addEventListener("change", () => this.#redraw());
     new ResizeObserver(() => this.#redraw()).observe(canvas);
-    canvas.ondblclick = () => this.#setWindow(null);
+
+    canvas.ondblclick = () => this.#setView(null);
     canvas.onpointerdown = (event) => {
       canvas.setPointerCapture(event.pointerId);
-      this.#pointers.set(event.pointerId, pixelOf(event, canvas));
+      this.#pointerPixels.set(event.pointerId, eventPixel(event, canvas));
     };
-    canvas.onpointermove = (event) => this.#pointers.has(event.pointerId) && this.#drag(event);
-    canvas.onlostpointercapture = (event) => this.#pointers.delete(event.pointerId);
+    canvas.onpointermove = (event) => this.#drag(event);
+    canvas.onlostpointercapture = (event) => this.#pointerPixels.delete(event.pointerId);
     canvas.onwheel = (event) => {
       event.preventDefault();
-      this.#zoom(1.002 ** event.deltaY, pixelOf(event, canvas));
+      this.#zoom(ZOOM_PER_WHEEL_PIXEL ** event.deltaY, eventPixel(event, canvas));
     };
     onKeys(canvas, {
-      arrow: (right, down) => this.#pan(KEY_PIXELS * right, KEY_PIXELS * down),
+      arrow: (right, down) => this.#pan(KEY_PAN_PIXELS * right, KEY_PAN_PIXELS * down),
       zoom: (factor) => this.#zoom(factor),
-      Home: () => this.#setWindow(null),
+      Home: () => this.#setView(null),
     });
   }
 
-  begin(length) {
-    [this.#length, this.#window] = [length, null];
+  /** Empties the plot for a new section, `length` metres long. */
+  reset(length) {
+    this.#length = length;
+    this.#chosenView = null;
     this.show([]);
   }
 
-  show(parts) {
-    this.#parts = parts;
+  /** Plots these chunks of points in place of the current ones. */
+  show(chunks) {
+    this.#chunks = chunks;
     this.#redraw();
   }
 
-  get #plot() {
-    const { clientWidth, clientHeight } = this.canvas;
-    return { width: clientWidth - MARGIN.left - MARGIN.right, height: clientHeight - MARGIN.top - MARGIN.bottom };
+  /** What the plot shows: `distance` and `height` at its centre in metres, and `pixelsPerMetre`. */
+  get #view() {
+    return this.#chosenView ?? this.#fittedView();
   }
 
-  /** Leaves out the very lowest and highest points, or one bird would shrink everything. */
-  #fitted() {
-    const stride = Math.ceil(this.#parts.reduce((sum, part) => sum + part.heights.length, 1) / 20_000);
-    const sample = this.#parts.flatMap(({ heights }) => [...heights.filter((_, point) => point % stride === 0)]);
-    const sorted = Float32Array.from(sample).sort();
-    const [low, high] = [0.002, 0.998].map((share) => sorted[Math.floor(share * sorted.length)] ?? 0);
-    const scale = Math.min(this.#plot.width / this.#length, this.#plot.height / (1.15 * (high - low) + 0.1));
-    return { distance: this.#length / 2, height: (low + high) / 2, scale };
+  #setView(view) {
+    this.#chosenView = view;
+    this.#redraw();
   }
 
-  #pan(right, down) {
-    const { distance, height, scale } = this.#window ?? this.#fitted();
-    this.#setWindow({ distance: distance + right / scale, height: height - down / scale, scale });
+  #fittedView() {
+    const heights = sampleHeights(this.#chunks).sort();
+    const quantile = (share) => heights[Math.floor(share * heights.length)] ?? 0;
+    const low = quantile(FIT_LOW_QUANTILE);
+    const high = quantile(FIT_HIGH_QUANTILE);
+    const heightRange = FIT_PADDING_FACTOR * (high - low) + FIT_PADDING_METRES;
+    const area = plotArea(this.canvas);
+    return {
+      distance: this.#length / 2,
+      height: (low + high) / 2,
+      pixelsPerMetre: Math.min(area.width / this.#length, area.height / heightRange),
+    };
+  }
+
+  #pan(rightPixels, downPixels) {
+    const { distance, height, pixelsPerMetre } = this.#view;
+    this.#setView({
+      distance: distance + rightPixels / pixelsPerMetre,
+      height: height - downPixels / pixelsPerMetre,
+      pixelsPerMetre,
+    });
+  }
+
+  /** Zooms out by `factor`, about a pixel of the canvas or else the plot's centre. */
+  #zoom(factor, pixel) {
+    const area = plotArea(this.canvas);
+    const right = pixel ? pixel.x - area.left - area.width / 2 : 0;
+    const down = pixel ? pixel.y - area.top - area.height / 2 : 0;
+    this.#pan(right, down);
+    const view = this.#view;
+    const pixelsPerMetre = clamp(view.pixelsPerMetre / factor, MIN_PIXELS_PER_METRE, MAX_PIXELS_PER_METRE);
+    this.#setView({ ...view, pixelsPerMetre });
+    this.#pan(-right, -down);
   }
 
   /** One pointer pans, and two pinch. */
   #drag(event) {
-    const [from, to] = [this.#pointers.get(event.pointerId), pixelOf(event, this.canvas)];
-    const other = [...this.#pointers.values()].find((pixel) => pixel !== from);
-    if (other) this.#zoom((from.distanceTo(other) + 1) / (to.distanceTo(other) + 1), other);
-    else this.#pan(from.x - to.x, from.y - to.y);
-    this.#pointers.set(event.pointerId, to);
+    const from = this.#pointerPixels.get(event.pointerId);
+    if (!from) return;
+    const to = eventPixel(event, this.canvas);
+    const other = [...this.#pointerPixels.values()].find((pixel) => pixel !== from);
+    if (other) {
+      // The added pixel avoids a division by zero.
+      const factor = (from.distanceTo(other) + 1) / (to.distanceTo(other) + 1);
+      this.#zoom(factor, other);
+    } else {
+      this.#pan(from.x - to.x, from.y - to.y);
+    }
+    this.#pointerPixels.set(event.pointerId, to);
   }
 
-  /** About a pixel of the canvas, or else the plot's centre. */
-  #zoom(factor, pixel) {
-    const right = pixel ? pixel.x - MARGIN.left - this.#plot.width / 2 : 0;
-    const down = pixel ? pixel.y - MARGIN.top - this.#plot.height / 2 : 0;
-    this.#pan(right, down);
-    this.#window.scale = Math.min(Math.max(this.#window.scale / factor, 0.01), 2000);
-    this.#pan(-right, -down);
-  }
-
-  #setWindow(window) {
-    this.#window = window;
-    this.#redraw();
-  }
-
+  /** Draws in the next frame, once however often it is called. */
   #redraw() {
-    this.#frame ||= requestAnimationFrame(() => {
-      this.#frame = 0;
-      if (this.#plot.width > 0) this.#draw();
+    if (this.#frameRequest) return;
+    this.#frameRequest = requestAnimationFrame(() => {
+      this.#frameRequest = 0;
+      const isVisible = plotArea(this.canvas).width > 0;
+      if (isVisible) drawProfile(this.canvas, this.#view, this.#length, this.#chunks, this.palette);
     });
   }
+}
 
-  #draw() {
-    const { canvas } = this;
-    const plot = this.#plot;
-    const { distance, height, scale } = this.#window ?? this.#fitted();
-    const edges = { left: distance - plot.width / 2 / scale, top: height + plot.height / 2 / scale, scale };
-    canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
-    canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
-    const context = canvas.getContext("2d");
-    context.putImageData(this.#dots(plot, edges), MARGIN.left * devicePixelRatio, MARGIN.top * devicePixelRatio);
-    context.scale(devicePixelRatio, devicePixelRatio);
-    context.translate(MARGIN.left, MARGIN.top);
-    this.#axes(context, plot, edges);
-  }
-
-  /** Millions of points are too many for the canvas's own calls. */
-  #dots(plot, { left, top, scale }) {
-    const { palette } = this;
-    const [width, height] = [plot.width, plot.height].map((side) => Math.round(side * devicePixelRatio));
-    const image = new ImageData(width, height);
-    const pixels = new Uint32Array(image.data.buffer);
-    const colours = new Uint32Array(palette.table.map((byte, at) => (at % 4 === 3 ? 255 : byte)).buffer);
-    const size = Math.round(Math.min(Math.max(0.12 * scale, 1.5), 4) * devicePixelRatio);
-    const perMetre = scale * devicePixelRatio;
-    for (const { distances, heights, facts } of this.#parts) {
-      for (let point = 0; point < heights.length; point++) {
-        const x = Math.round((distances[point] - left) * perMetre - size / 2);
-        const y = Math.round((top - heights[point]) * perMetre - size / 2);
-        if (x < 0 || y < 0 || x + size > width || y + size > height || !palette.shows(facts, point)) continue;
-        const colour = colours[facts[FACT_BYTES * point + palette.mode.colourBy]];
-        for (let row = y; row < y + size; row++)
-          for (let column = x; column < x + size; column++) pixels[row * width + column] = colour;
-      }
+/** About FIT_SAMPLE_POINTS heights, taken evenly from all the chunks, as a Float32Array. */
+function sampleHeights(chunks) {
+  const pointCount = chunks.reduce((sum, chunk) => sum + chunk.heights.length, 0);
+  const stride = Math.floor(pointCount / FIT_SAMPLE_POINTS) + 1;
+  const sample = [];
+  for (const { heights } of chunks) {
+    for (let point = 0; point < heights.length; point += stride) {
+      sample.push(heights[point]);
     }
-    return image;
   }
-
-  #axes(context, { width, height }, { left, top, scale }) {
-    const style = getComputedStyle(this.canvas);
-    const [ink, rule] = ["--faint", "--rule"].map((name) => style.getPropertyValue(name));
-    Object.assign(context, {
-      font: `11px ${style.fontFamily}`,
-      textBaseline: "middle",
-      globalCompositeOperation: "destination-over",
-    });
-    const write = (text, x, y, textAlign) => Object.assign(context, { fillStyle: ink, textAlign }).fillText(text, x, y);
-    const rectangle = (...sides) => Object.assign(context, { fillStyle: rule }).fillRect(...sides);
-    const ticks = (from, to, step) =>
-      Array.from(
-        { length: Math.floor(to / step) - Math.ceil(from / step) + 1 },
-        (_, n) => (Math.ceil(from / step) + n) * step + 0,
-      );
-    for (const distance of ticks(left - 1e-6, left + width / scale, roundStep(130 / scale))) {
-      const x = Math.round((distance - left) * scale);
-      rectangle(x, 0, 1, height + 4);
-      write(`${count(distance)} m`, x, height + 14, "center");
-    }
-    for (const level of ticks(top - height / scale, top - 4 / scale, roundStep(60 / scale))) {
-      const y = Math.round((top - level) * scale);
-      rectangle(-4, y, width + 4, 1);
-      write(`${count(level)} m`, -9, y, "right");
-    }
-    context.font = `600 12px ${style.fontFamily}`;
-    write("A", 6 - left * scale, 9, "left");
-    write("B", (this.#length - left) * scale - 6, 9, "right");
-  }
+  return Float32Array.from(sample);
 }

@@ -1,89 +1,125 @@
-// The viewer's controls, tied to its parts.
+/** @file The viewer's entry point: creates its parts when it is first imported, and connects its controls. */
 
-import { BYTES, VERDICTS } from "../colours.js";
-import { byId, capitalised, setText, showError } from "../dom.js";
-import { drawCues } from "./cues.js";
-import { onKeys } from "./keys.js";
+import { VERDICT_NAMES } from "../colours.js";
+import { byId, setText, showError } from "../dom.js";
+import { capitalise } from "../format.js";
+import { onKeys } from "./keyboard.js";
 import { showLegend } from "./legend.js";
 import { Navigation } from "./navigation.js";
 import { Palette } from "./palette.js";
-import { centreOf, pick, pixelOf } from "./picking.js";
-import { Section } from "./section.js";
-import { Stage } from "./stage.js";
-import { openView } from "./view_file.js";
+import { centrePixel, eventPixel, pickPoint } from "./picking.js";
+import { drawNorthArrow, drawScaleBar } from "./scale_and_north.js";
+import { CrossSection } from "./section.js";
+import { ATTRIBUTE, openViewFile } from "./view_file.js";
+import { Viewport } from "./viewport.js";
 
-const CLICK_PIXELS = 4; // a pointer that moves further is dragging
+const MAX_CLICK_PIXELS = 4; // a pointer that moves further is dragging
+const MODES_THAT_NEED_SCORES = ["error", "reference"];
+
 const canvas = byId("canvas");
-const modes = [...byId("modes").querySelectorAll("input")];
+const modeInputs = [...byId("modes").querySelectorAll("input")];
 const palette = new Palette();
-const stage = new Stage(canvas, palette);
-const navigation = new Navigation(stage);
-const section = new Section(stage, navigation.controls);
-let report;
-let shownError = null;
+const viewport = new Viewport(canvas, palette);
+const navigation = new Navigation(viewport);
+const crossSection = new CrossSection(viewport, navigation.controls);
 
-export async function showView(href, ofResult, signal) {
-  const view = await openView(href, signal);
+let report = null; // of the job that is shown
+let shownLoadError = null;
+
+setUpCanvas();
+setUpControls();
+
+/** Shows the view file at `href` until `signal` is aborted. `jobReport` gives the names of its classes. */
+export async function showView(href, jobReport, signal) {
+  const view = await openViewFile(href, signal);
   signal.throwIfAborted();
-  report = ofResult;
-  for (const mode of modes)
-    mode.parentElement.hidden = !report.evaluation && ["error", "reference"].includes(mode.value);
-  modes[0].checked = true;
-  palette.hidden.clear();
-  setMode();
+  report = jobReport;
+  resetColours();
   setText(byId("readout"), "");
   byId("notice").hidden = true;
   byId("viewer").hidden = false;
-  section.setOpen(false);
-  signal.addEventListener("abort", () => section.setOpen(false));
-  stage.open(view, signal);
-  navigation.start();
+  crossSection.close();
+  signal.addEventListener("abort", () => crossSection.close());
+  viewport.open(view, signal);
+  navigation.reset();
 }
 
-function setMode() {
-  const name = modes.find((mode) => mode.checked).value;
-  palette.setMode(name);
-  showLegend(palette, name, report);
+function setUpCanvas() {
+  viewport.addEventListener("draw", () => {
+    drawScaleBar(viewport.metresPerPixel);
+    drawNorthArrow(navigation.controls.getAzimuthalAngle());
+    showLoadError();
+  });
+  canvas.addEventListener("pointerdown", (down) => {
+    canvas.onclick = (up) => {
+      const movedPixels = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY);
+      if (movedPixels < MAX_CLICK_PIXELS) showPointAt(eventPixel(up, canvas));
+    };
+  });
+  onKeys(canvas, { Enter: () => showPointAt(centrePixel(viewport), "No point at the centre") });
 }
 
-function describe({ place, facts }) {
-  const nameOf = (classes, byte) => classes.find(({ code }) => code === facts[byte]).name;
-  const verdict = VERDICTS[facts[BYTES.verdict]];
-  const parts = [
-    capitalised(nameOf(report.classes, BYTES.class)),
-    facts[BYTES.confidence] && `${facts[BYTES.confidence]}% confident`,
-    `height ${place.z.toFixed(2)} m`,
-    verdict === "wrong" && `reference: ${nameOf(report.evaluation.classes, BYTES.reference)}`,
-  ];
-  return parts.filter(Boolean).join(" · ");
+function setUpControls() {
+  byId("modes").onchange = applyColourMode;
+  byId("fit").onclick = () => navigation.fit();
+  byId("from-above").onclick = () => navigation.lookFromAbove();
+  byId("north").onclick = () => navigation.faceNorth();
+  byId("full-screen").hidden = !document.fullscreenEnabled;
+  byId("full-screen").onclick = () => toggleFullScreen().catch(showError);
+  byId("point-size").oninput = ({ target }) => {
+    viewport.pointSizeFactor = target.valueAsNumber;
+    viewport.redrawMoving();
+  };
 }
 
-function readPoint(pixel, otherwise = "") {
-  const hit = pick(stage, pixel);
-  setText(byId("readout"), hit ? describe(hit) : otherwise);
+function toggleFullScreen() {
+  return document.fullscreenElement ? document.exitFullscreen() : byId("display").requestFullscreen();
 }
 
-stage.addEventListener("draw", () => {
-  drawCues(stage.metresPerPixel, navigation.controls.getAzimuthalAngle());
-  const error = stage.cloud.error?.message ?? null;
-  if (error !== shownError)
-    setText(byId("readout"), error ? `Some points could not be read. ${capitalised(error)}` : "");
-  shownError = error;
-});
-canvas.addEventListener("pointerdown", (down) => {
-  canvas.onclick = (up) =>
-    Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) < CLICK_PIXELS && readPoint(pixelOf(up, canvas));
-});
-onKeys(canvas, { Enter: () => readPoint(centreOf(stage), "No point at the centre") });
+/** Offers the colour modes that the report allows, and shows every point, coloured by class. */
+function resetColours() {
+  for (const input of modeInputs) {
+    input.parentElement.hidden = !report.evaluation && MODES_THAT_NEED_SCORES.includes(input.value);
+    input.checked = input.value === "class";
+  }
+  palette.hiddenClasses.clear();
+  applyColourMode();
+}
 
-byId("modes").onchange = setMode;
-byId("home").onclick = () => navigation.fit();
-byId("from-above").onclick = () => navigation.fromAbove();
-byId("north").onclick = () => navigation.faceNorth();
-byId("full-screen").hidden = !document.fullscreenEnabled;
-byId("full-screen").onclick = () =>
-  (document.fullscreenElement ? document.exitFullscreen() : byId("stage").requestFullscreen()).catch(showError);
-byId("point-size").oninput = ({ target }) => {
-  stage.pointSize = target.valueAsNumber;
-  stage.move();
-};
+function applyColourMode() {
+  const modeName = modeInputs.find((input) => input.checked).value;
+  palette.setMode(modeName);
+  showLegend(palette, modeName, report);
+}
+
+/** Changes the readout only when the error changes, so that each frame does not erase a point's description. */
+function showLoadError() {
+  const message = viewport.nodes.error?.message ?? null;
+  if (message === shownLoadError) return;
+  shownLoadError = message;
+  setText(byId("readout"), message ? `Some points could not be read. ${capitalise(message)}` : "");
+}
+
+function showPointAt(pixel, textIfNone = "") {
+  const point = pickPoint(viewport, pixel);
+  setText(byId("readout"), point ? describePoint(point) : textIfNone);
+}
+
+/** For example, "Building · 93% confident · height 512.30 m". */
+function describePoint({ position, attributes }) {
+  const confidence = attributes[ATTRIBUTE.confidence];
+  const verdict = VERDICT_NAMES[attributes[ATTRIBUTE.verdict]];
+  const label = className(report.classes, attributes[ATTRIBUTE.class]);
+  const parts = [capitalise(label)];
+  if (confidence) parts.push(`${confidence}% confident`);
+  parts.push(`height ${position.z.toFixed(2)} m`);
+  if (verdict === "wrong") {
+    const reference = className(report.evaluation.classes, attributes[ATTRIBUTE.reference]);
+    parts.push(`reference: ${reference}`);
+  }
+  return parts.join(" · ");
+}
+
+function className(classes, code) {
+  return classes.find((entry) => entry.code === code).name;
+}
