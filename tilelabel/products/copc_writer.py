@@ -1,4 +1,4 @@
-"""COPC with a new octree, from LAS, LAZ or PLY."""
+"""Writing a cloud of any format as COPC, with a new octree."""
 
 import io
 import struct
@@ -24,66 +24,85 @@ from tilelabel.runtime.progress import Advance
 MAX_NODE_BYTES = 256 << 20
 _BATCH_BYTES = 48 << 20  # of nodes that the cores share
 _INFO = struct.Struct("<5d2Q2d88x")  # centre, half side, spacing; the root page's offset and size; first and last time
-_RETURN_COUNTS_AT = 255  # in the header
+_RETURN_COUNTS_OFFSET = 255  # bytes into the header
+_RETURN_NUMBERS = 16  # 0 to 15, in the low four bits of a record's `bit_fields`
 _SHARE_OF_READING = 0.5  # of the progress
 
 
-def _if_readable(vlr: layout.Vlr) -> layout.Vlr:
-    """PDAL refuses COPC whose WKT it cannot read, so such a record is marked as superseded."""
-    is_bad = vlr.key == layout.WKT_RECORDS[0] and not is_wkt(vlr.payload)
-    return layout.Vlr.create(layout.SUPERSEDED, vlr.payload) if is_bad else vlr
-
-
 class CopcWriter:
-    """`crs` is stated as WKT."""
+    """Writes a cloud with new classes and `extras`, and with `crs` stated as WKT."""
 
     def __init__(self, cloud: PointCloud, extras: Sequence[ExtraDimension], crs: pyproj.CRS | None) -> None:
         self._cloud = cloud
         self._source = copc_source(cloud, extras, crs)
         self._preamble = self._source.preamble
-        header = self._preamble.header
-        point_format, size = layout.POINT_FORMAT.get(header), layout.POINT_SIZE.get(header)
+        point_format = layout.POINT_FORMAT.get(self._preamble.header)
         standard = laspy.PointFormat(point_format).dtype()
-        self._dtype = np.dtype([*standard.descr, ("extra_bytes", f"V{size - standard.itemsize}")])
-        self._laz = lazrs.LazVlr.new_for_compression(point_format, size - standard.itemsize, True)
+        extra_bytes = layout.POINT_SIZE.get(self._preamble.header) - standard.itemsize
+        self._dtype = np.dtype([*standard.descr, ("extra_bytes", f"V{extra_bytes}")])
+        self._laz = lazrs.LazVlr.new_for_compression(point_format, extra_bytes, True)  # chunks of any size
 
     def write(self, out: BinaryIO, point_labels: PointLabels, advance: Advance) -> None:
+        # The header and the info record are written twice: first to hold their place, and last with their values.
         header = bytearray(self._preamble.header)
-        start = out.write(bytes(self._with_info(header, bytes(_INFO.size))))
+        points_start = out.write(bytes(self._preamble_with(header, bytes(_INFO.size))))
+
         with tempfile.TemporaryFile() as scratch:
             tree = Octree(scratch, self._dtype, *layout.scales_and_offsets(self._preamble.header))
-            returns, times = np.zeros(16, "<u8"), []
-            for rows in self._source.rows(point_labels):
-                tree.add(records := rows.view(self._dtype).ravel())
-                returns += np.bincount(records["bit_fields"] & 15, minlength=16).astype(np.uint64)
-                times += [np.fmin.reduce(records["gps_time"]), np.fmax.reduce(records["gps_time"])]
-                advance(len(records) * _SHARE_OF_READING)
+            return_counts, gps_times = self._fill_tree(tree, point_labels, advance)
             entries = self._write_nodes(out, tree, advance)
-        layout.EVLR_START.set(header, end := out.tell())
-        out.seek(start)
+        points_end = out.tell()
+        out.seek(points_start)
         copc.locate_chunks(out, self._laz, entries, np.flatnonzero(entries["points"]))
-        out.seek(end)
-        out.write(layout.EVLR_HEADER.pack(*copc.HIERARCHY, entries.nbytes) + entries.tobytes())
-        layout.EVLR_COUNT.set(header, 1 + self._source.copy_evlrs(out))
-        layout.POINT_COUNT.set(header, self._cloud.point_count)
-        struct.pack_into("<6d", header, layout.BOUNDS_OFFSET, *tree.bounds[::-1].T.ravel())
-        struct.pack_into("<15Q", header, _RETURN_COUNTS_AT, *returns[1:])
-        (corner, side), times = tree.cube, [time for time in times if np.isfinite(time)] or [0]
-        root = end + layout.EVLR_HEADER.size, entries.nbytes
-        info = _INFO.pack(*corner + side / 2, side / 2, side / GRID, *root, min(times), max(times))
-        out.seek(0)
-        out.write(bytes(self._with_info(header, info)))
 
-    def _with_info(self, header: bytearray, info: bytes) -> layout.Preamble:
-        ours = [layout.Vlr.create(copc.INFO, info), layout.Vlr.create(layout.LASZIP_RECORD, self._laz.record_data())]
-        preamble = layout.Preamble(bytes(header), [*map(_if_readable, self._preamble.vlrs)], self._preamble.padding)
-        return preamble.with_vlrs([*ours, *preamble.vlrs], compressed=True)
+        # The hierarchy is one page, in the first EVLR.
+        out.seek(points_end)
+        out.write(layout.EVLR_HEADER.pack(*copc.HIERARCHY, entries.nbytes) + entries.tobytes())
+        copied_evlrs = self._source.copy_evlrs(out)
+
+        layout.EVLR_START.set(header, points_end)
+        layout.EVLR_COUNT.set(header, 1 + copied_evlrs)
+        layout.POINT_COUNT.set(header, self._cloud.point_count)
+        (min_x, min_y, min_z), (max_x, max_y, max_z) = tree.bounds
+        struct.pack_into("<6d", header, layout.BOUNDS_OFFSET, max_x, min_x, max_y, min_y, max_z, min_z)
+        struct.pack_into("<15Q", header, _RETURN_COUNTS_OFFSET, *return_counts[1:])
+        corner, side = tree.cube
+        centre = corner + side / 2
+        page_offset = points_end + layout.EVLR_HEADER.size
+        info = _INFO.pack(*centre, side / 2, side / GRID, page_offset, entries.nbytes, *gps_times)
+        out.seek(0)
+        out.write(bytes(self._preamble_with(header, info)))
+
+    def _preamble_with(self, header: bytearray, info: bytes) -> layout.Preamble:
+        """The header, COPC's info record and the LAZ record, and then the source's VLRs."""
+        info_vlr = layout.Vlr.create(copc.INFO, info)
+        laz_vlr = layout.Vlr.create(layout.LASZIP_RECORD, self._laz.record_data())
+        source_vlrs = [_supersede_bad_wkt(vlr) for vlr in self._preamble.vlrs]
+        preamble = layout.Preamble(bytes(header), source_vlrs, self._preamble.padding)
+        return preamble.with_vlrs([info_vlr, laz_vlr, *source_vlrs], compressed=True)
+
+    def _fill_tree(
+        self, tree: Octree, point_labels: PointLabels, advance: Advance
+    ) -> tuple[np.ndarray, tuple[float, float]]:
+        """Add every point. Returns the points of each return number, and the first and last GPS time."""
+        return_counts = np.zeros(_RETURN_NUMBERS, "<u8")
+        times = []
+        for rows in self._source.rows(point_labels):
+            records = rows.view(self._dtype).ravel()
+            tree.add(records)
+            return_numbers = records["bit_fields"] & (_RETURN_NUMBERS - 1)
+            return_counts += np.bincount(return_numbers, minlength=_RETURN_NUMBERS).astype(np.uint64)
+            times += [np.fmin.reduce(records["gps_time"]), np.fmax.reduce(records["gps_time"])]
+            advance(len(records) * _SHARE_OF_READING)
+        finite_times = [time for time in times if np.isfinite(time)]
+        return return_counts, (min(finite_times, default=0), max(finite_times, default=0))
 
     def _write_nodes(self, out: BinaryIO, tree: Octree, advance: Advance) -> np.ndarray:
-        """Append the compressed stream, and return the hierarchy's entries, which lack offsets and sizes."""
+        """Append the compressed points, and return the hierarchy's entries, which lack offsets and sizes."""
         compressor = lazrs.ParLasZipCompressor(out, self._laz)
         compressor.reserve_offset_to_chunk_table()
-        entries, batch = [], []
+        entries = []
+        batch = []
         for key, records in self._whole_nodes(tree):
             entries.append((key, 0, 0, len(records)))
             batch.append(records.view(np.uint8))
@@ -94,9 +113,11 @@ class CopcWriter:
         compressor.compress_chunks(batch)
         compressor.done()
         out.seek(0, io.SEEK_END)
-        return np.array(entries or [((0, 0, 0, 0), 0, 0, 0)], copc.ENTRY)
+        empty_root = ((0, 0, 0, 0), 0, 0, 0)
+        return np.array(entries or [empty_root], copc.ENTRY)
 
     def _whole_nodes(self, tree: Octree) -> Iterator[tuple[Key, np.ndarray]]:
+        """The tree's nodes, each in one piece, since COPC compresses a node as one chunk."""
         for key, group in groupby(tree.nodes(), lambda node: node[0]):
             pieces = []
             for _, records in group:
@@ -104,4 +125,10 @@ class CopcWriter:
                 if sum(piece.nbytes for piece in pieces) > MAX_NODE_BYTES:
                     most = MAX_NODE_BYTES // self._dtype.itemsize
                     raise BadFileError(f"{self._cloud.name} has over {most:,} points in one spot, too many for COPC")
-            yield key, np.concatenate(pieces) if pieces[1:] else pieces[0]
+            yield key, (pieces[0] if len(pieces) == 1 else np.concatenate(pieces))
+
+
+def _supersede_bad_wkt(vlr: layout.Vlr) -> layout.Vlr:
+    """The record, marked as superseded if it is WKT that cannot be read. PDAL would refuse COPC that has one."""
+    is_bad = vlr.key == layout.WKT_RECORDS[0] and not is_wkt(vlr.payload)
+    return layout.Vlr.create(layout.SUPERSEDED, vlr.payload) if is_bad else vlr

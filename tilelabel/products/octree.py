@@ -22,69 +22,56 @@ from tilelabel.runtime.kernel import kernel
 
 GRID = 128  # cells along a node's side
 LEAF_POINTS = 100_000  # about the most in a leaf, unless they lie in one spot
-PIECE_BYTES = 64 << 20
-_GRID_BITS, _DEEPEST = 7, 30
-_PLACE_BITS = _DEEPEST + _GRID_BITS
-_LAYERS = 32  # of cells in a node's bitmap
-_SAMPLING = 256  # one point in so many shapes the tree
+PIECE_BYTES = 64 << 20  # about the most that `nodes` gives at once
+_GRID_BITS = 7  # log2(GRID)
+_DEEPEST_LEVEL = 30
+_POSITION_BITS = _DEEPEST_LEVEL + _GRID_BITS  # of a position: a coordinate in the cells of the deepest level
+_SAMPLING = 256  # one point in so many decides the tree's shape
+
+# A node's bitmap of taken cells has only this many layers. Surfaces fill few cells, so its four slabs can share them.
+_BITMAP_LAYERS = 32
+_BITMAP_BYTES = _BITMAP_LAYERS * GRID * GRID // 8
+# Each slab is shifted by so many cells, or the slabs of a wall would collide.
+_SLAB_SHIFT_X, _SLAB_SHIFT_Y = 29, 43
 
 Key = tuple[int, int, int, int]  # level, and x, y and z in that level's nodes from the cube's corner
-
-
-@kernel
-def _descend(places: np.ndarray, first_child: np.ndarray, taken: np.ndarray) -> np.ndarray:
-    """The node of each point. `taken` holds a bitmap of cells for each node that has children."""
-    nodes = np.empty(places.shape[1], np.int32)
-    for point in range(len(nodes)):
-        node, shift = 0, _DEEPEST
-        while first_child[node]:
-            x, y, z = places[0, point] >> shift, places[1, point] >> shift, places[2, point] >> shift
-            # Surfaces fill few cells, so four slabs share a bitmap, each moved aside to keep a wall from hiding itself.
-            slab = z % GRID // _LAYERS
-            cell = (z % _LAYERS * GRID + (y + 43 * slab) % GRID) * GRID + (x + 29 * slab) % GRID
-            bitmap, bit = first_child[node] // 8, np.uint8(1 << cell % 8)
-            if not taken[bitmap, cell // 8] & bit:
-                taken[bitmap, cell // 8] |= bit
-                break
-            half = _GRID_BITS - 1
-            node, shift = first_child[node] + (x >> half & 1) + 2 * (y >> half & 1) + 4 * (z >> half & 1), shift - 1
-        nodes[point] = node
-    return nodes
-
-
-def _integers(records: np.ndarray) -> np.ndarray:
-    return np.array([records[axis] for axis in "XYZ"])
 
 
 class Octree:
     """A point lies at X * scale + offset, and so on. `scratch` is an empty file, which takes every record once."""
 
     def __init__(self, scratch: BinaryIO, dtype: np.dtype, scales: ArrayLike = 1.0, offsets: ArrayLike = 0.0) -> None:
-        self._scratch, self._dtype = scratch, np.dtype(dtype)
-        self._scales, self._offsets = np.broadcast_to(scales, 3), np.broadcast_to(offsets, 3)
-        self._runs: list[int] = []
-        self._extremes: list[np.ndarray] = []
-        self._samples: list[np.ndarray] = []
+        self._scratch = scratch
+        self._dtype = np.dtype(dtype)
+        self._scales = np.broadcast_to(scales, 3)
+        self._offsets = np.broadcast_to(offsets, 3)
+        self._run_lengths: list[int] = []  # a run is the records of one `add`
+        self._extremes: list[np.ndarray] = []  # each run's lowest and highest X, Y and Z
+        self._samples: list[np.ndarray] = []  # (3, N) of each run
         self._random = np.random.default_rng(0)
 
     def add(self, records: np.ndarray) -> None:
-        if count := len(records):
-            xyz = _integers(records)
-            self._runs.append(count)
-            self._extremes += [xyz.min(1), xyz.max(1)]
-            self._samples.append(xyz[:, self._random.integers(0, count, self._random.binomial(count, 1 / _SAMPLING))])
-            self._scratch.write(np.ascontiguousarray(records).view(np.uint8).data)
+        count = len(records)
+        if not count:
+            return
+        xyz = _integer_xyz(records)
+        self._run_lengths.append(count)
+        self._extremes += [xyz.min(axis=1), xyz.max(axis=1)]
+        sample_size = self._random.binomial(count, 1 / _SAMPLING)
+        self._samples.append(xyz[:, self._random.integers(0, count, sample_size)])
+        self._scratch.write(np.ascontiguousarray(records).view(np.uint8).data)
 
     @property
     def bounds(self) -> np.ndarray:
         """(2, 3): the lowest and the highest coordinates of the points so far."""
         extremes = np.array(self._extremes or [np.zeros(3)]) * self._scales + self._offsets
-        return np.array([extremes.min(0), extremes.max(0)])
+        return np.array([extremes.min(axis=0), extremes.max(axis=0)])
 
     @property
     def cube(self) -> tuple[np.ndarray, float]:
         """The root's lowest corner and its side. No point lies on its faces."""
-        (low, high), margin = self.bounds, np.abs(self._scales) / 2
+        low, high = self.bounds
+        margin = np.abs(self._scales) / 2
         return low - margin, float((high - low + 2 * margin).max())
 
     def nodes(self) -> Iterator[tuple[Key, np.ndarray]]:
@@ -92,56 +79,111 @@ class Octree:
 
         A node of more than PIECE_BYTES, as with millions of points in one spot, comes as several in a row with one key.
         """
-        if not self._runs:
+        if not self._run_lengths:
             return
-        keys, first_child = self._shape()
+        keys, first_child = self._plan_nodes()
         segments = np.concatenate(list(self._sort_runs(first_child)))
         segments = segments[np.argsort(segments[:, 0], kind="stable")]
-        for of_node in np.split(segments, np.flatnonzero(np.diff(segments[:, 0])) + 1):
-            pieces = of_node[:, 2].cumsum() * self._dtype.itemsize // PIECE_BYTES
-            for piece in np.split(of_node, np.flatnonzero(np.diff(pieces)) + 1):
-                yield keys[piece[0, 0]], self._read(piece[:, 1].tolist(), piece[:, 2].tolist())
+        for node_segments in _split_at_changes(segments, segments[:, 0]):
+            piece_numbers = node_segments[:, 2].cumsum() * self._dtype.itemsize // PIECE_BYTES
+            for piece in _split_at_changes(node_segments, piece_numbers):
+                nodes, starts, counts = piece.T.tolist()
+                yield keys[nodes[0]], self._read(starts, counts)
 
-    def _places(self, xyz: np.ndarray) -> np.ndarray:
-        """(3, N) coordinates in the cells of the deepest level."""
+    def _positions(self, xyz: np.ndarray) -> np.ndarray:
+        """(3, N) integer coordinates of records, as int64 cells of the deepest level."""
         corner, side = self.cube
-        cells = 2**_PLACE_BITS / side
-        places = xyz * (self._scales * cells)[:, None]
-        places += ((self._offsets - corner) * cells)[:, None]
-        return places.astype(np.int64)
+        cells_per_unit = 2**_POSITION_BITS / side
+        positions = xyz * (self._scales * cells_per_unit)[:, None]
+        positions += ((self._offsets - corner) * cells_per_unit)[:, None]
+        return positions.astype(np.int64)
 
-    def _shape(self) -> tuple[list[Key], np.ndarray]:
-        """Each node's key, and the index of the first of its eight children or 0."""
+    def _plan_nodes(self) -> tuple[list[Key], np.ndarray]:
+        """The tree's shape, from the sample: each node's key, and the index of the first of its eight children or 0."""
         keys: list[Key] = [(0, 0, 0, 0)]
-        samples, first_child = {0: self._places(np.hstack(self._samples))}, []
-        for node, (level, x, y, z) in enumerate(keys):  # which grows
+        samples = {0: self._positions(np.hstack(self._samples))}  # by node
+        first_child = []
+        for node, (level, x, y, z) in enumerate(keys):  # breadth first: the list grows in the loop
             inside = samples.pop(node)
-            is_leaf = inside.shape[1] * _SAMPLING <= LEAF_POINTS or level == _DEEPEST or not np.ptp(inside, 1).any()
-            first_child.append(0 if is_leaf else len(keys))
-            if not is_leaf:
-                octants = [1, 2, 4] @ (inside >> _PLACE_BITS - level - 1 & 1)
-                for octant in range(8):
-                    samples[len(keys)] = inside[:, octants == octant]
-                    keys.append((level + 1, 2 * x + (octant & 1), 2 * y + (octant >> 1 & 1), 2 * z + (octant >> 2)))
+            is_small = inside.shape[1] * _SAMPLING <= LEAF_POINTS
+            if is_small or level == _DEEPEST_LEVEL or not np.ptp(inside, axis=1).any():
+                first_child.append(0)
+                continue
+            first_child.append(len(keys))
+            halves = (inside >> (_POSITION_BITS - level - 1)) & 1
+            octants = [1, 2, 4] @ halves
+            for octant in range(8):
+                east, north, up = octant & 1, (octant >> 1) & 1, octant >> 2
+                samples[len(keys)] = inside[:, octants == octant]
+                keys.append((level + 1, 2 * x + east, 2 * y + north, 2 * z + up))
         return keys, np.array(first_child)
 
     def _sort_runs(self, first_child: np.ndarray) -> Iterator[np.ndarray]:
-        """Sort what each `add` stored by node, in place, and give rows of node, first record and count."""
-        taken, start = np.zeros((len(first_child) // 8, _LAYERS * GRID * GRID // 8), np.uint8), 0
-        for count in self._runs:
-            records = self._read([start], [count])
-            nodes = _descend(self._places(_integers(records)), first_child, taken)
-            order = np.argsort(nodes.astype(np.min_scalar_type(len(first_child))), kind="stable")
-            self._scratch.seek(start * self._dtype.itemsize)
-            self._scratch.write(records.view(f"V{self._dtype.itemsize}").take(order).view(np.uint8).data)
-            present = np.flatnonzero(counts := np.bincount(nodes))
-            yield np.column_stack([present, start + (counts.cumsum() - counts)[present], counts[present]])
-            start += count
+        """Sort each run by node, in the scratch file, and yield its segments: rows of node, first record and count."""
+        record_bytes = self._dtype.itemsize
+        taken = np.zeros((len(first_child) // 8, _BITMAP_BYTES), np.uint8)
+        start = 0
+        for length in self._run_lengths:
+            records = self._read([start], [length])
+            nodes = _assign_nodes(self._positions(_integer_xyz(records)), first_child, taken)
+            narrow_nodes = nodes.astype(np.min_scalar_type(len(first_child)))  # numpy sorts narrow types faster
+            order = np.argsort(narrow_nodes, kind="stable")
+            sorted_records = records.view(f"V{record_bytes}").take(order)
+            self._scratch.seek(start * record_bytes)
+            self._scratch.write(sorted_records.view(np.uint8).data)
+
+            counts = np.bincount(nodes)
+            firsts = start + counts.cumsum() - counts
+            present = np.flatnonzero(counts)
+            yield np.column_stack([present, firsts[present], counts[present]])
+            start += length
 
     def _read(self, starts: list[int], counts: list[int]) -> np.ndarray:
-        size, at = self._dtype.itemsize, 0
-        data = np.empty(sum(counts) * size, np.uint8)
+        """The records of these segments of the scratch file, as one array."""
+        record_bytes = self._dtype.itemsize
+        data = np.empty(sum(counts) * record_bytes, np.uint8)
+        filled = 0
         for start, count in zip(starts, counts, strict=True):
-            self._scratch.seek(start * size)
-            at += self._scratch.readinto(data[at : at + count * size])  # type: ignore[attr-defined]
+            self._scratch.seek(start * record_bytes)
+            filled += self._scratch.readinto(data[filled : filled + count * record_bytes])  # type: ignore[attr-defined]
         return data.view(self._dtype)
+
+
+def _integer_xyz(records: np.ndarray) -> np.ndarray:
+    return np.array([records[axis] for axis in "XYZ"])
+
+
+def _split_at_changes(rows: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
+    """The runs of rows that have the same value in `groups`."""
+    return np.split(rows, np.flatnonzero(np.diff(groups)) + 1)
+
+
+@kernel
+def _assign_nodes(positions: np.ndarray, first_child: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """The node of each of (3, N) positions: the first on the way down that has its cell free, or else the leaf.
+
+    `taken` holds a bitmap of cells for each node that has children, and is updated.
+    """
+    nodes = np.empty(positions.shape[1], np.int32)
+    half_bit = _GRID_BITS - 1  # of a cell's coordinate: in which half of its node it lies
+    for point in range(len(nodes)):
+        node = 0
+        shift = _DEEPEST_LEVEL
+        while first_child[node]:
+            x, y, z = positions[0, point] >> shift, positions[1, point] >> shift, positions[2, point] >> shift
+            slab = z % GRID // _BITMAP_LAYERS
+            layer = z % _BITMAP_LAYERS
+            row = (y + _SLAB_SHIFT_Y * slab) % GRID
+            column = (x + _SLAB_SHIFT_X * slab) % GRID
+            cell = (layer * GRID + row) * GRID + column
+
+            bitmap = first_child[node] // 8
+            bit = np.uint8(1 << (cell % 8))
+            if not taken[bitmap, cell // 8] & bit:
+                taken[bitmap, cell // 8] |= bit
+                break
+            east, north, up = (x >> half_bit) & 1, (y >> half_bit) & 1, (z >> half_bit) & 1
+            node = first_child[node] + east + 2 * north + 4 * up
+            shift -= 1
+        nodes[point] = node
+    return nodes

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -16,7 +16,7 @@ from tilelabel.errors import naming_write_errors, require_products_extra
 from tilelabel.formats.cloud import PointCloud, PointLabels, chunk_spans
 from tilelabel.formats.crs.file_crs import file_crs
 from tilelabel.formats.crs.units import MetricFrame
-from tilelabel.formats.extra_dimensions import CONFIDENCE, HEIGHT
+from tilelabel.formats.extra_dimensions import CONFIDENCE, HEIGHT, ExtraDimension
 from tilelabel.formats.format import Writer
 from tilelabel.formats.opening import open_cloud
 from tilelabel.formats.output import atomic_output, format_of, product_paths, sync
@@ -35,7 +35,7 @@ HEIGHT_RESOLUTION = 1.0  # metres: of the terrain that heights are measured from
 
 
 class Outputs:
-    """Whatever would stop the writing is raised on construction, before any work."""
+    """The files of one tile. Whatever would stop their writing is raised on construction, before any labelling."""
 
     def __init__(
         self,
@@ -46,24 +46,30 @@ class Outputs:
         frame: MetricFrame,
         crs: pyproj.CRS | None,
     ) -> None:
-        self._destination, self._options, self._paths = destination, options, product_paths(destination, options)
-        self._cloud, self._rules, self._frame = cloud, rules, frame
-        self._rasters = [key for key in self._paths if key in RASTERS]
+        self._cloud = cloud
+        self._destination = destination
+        self._options = options
+        self._rules = rules
+        self._frame = frame
+        self._paths = product_paths(destination, options)
+        self._rasters = [product for product in self._paths if product in RASTERS]
         self._roles = roles_by_code(rules) if options.needs_terrain else np.empty(0)
-        if placed := [key for key in self._paths if key != "view"]:
-            require_products_extra(f"the product {placed[0]}")
+
+        georeferenced = [product for product in self._paths if product != "view"]
+        if georeferenced:
+            require_products_extra(f"the product {georeferenced[0]}")
         keeps_octree = has_octree(cloud) and not crs
         needs_octree = format_of(destination) == "copc" and not keeps_octree
-        self._crs = file_crs(cloud, crs, frame) if placed or needs_octree else None
-        if placed and not self._crs:
+        self._crs = file_crs(cloud, crs, frame) if georeferenced or needs_octree else None
+        if georeferenced and not self._crs:
             cloud.warnings.add("the file has no usable CRS, so its products have none: the crs option gives one")
-        extras = [CONFIDENCE] if options.confidence else []
-        extras += [HEIGHT._replace(unit=frame.vertical.name)] if options.height_above_ground else []
-        self._write: Writer = (
-            CopcWriter(cloud, extras, self._crs).write
-            if needs_octree
-            else choose_writer(cloud, destination, rules.highest_code, extras, crs)
-        )
+
+        extras = _extra_dimensions(options, frame)
+        self._write_cloud: Writer
+        if needs_octree:
+            self._write_cloud = CopcWriter(cloud, extras, self._crs).write
+        else:
+            self._write_cloud = choose_writer(cloud, destination, rules.highest_code, extras, crs)
         if self._rasters:
             check_extent(cloud, Grid(frame, options.resolution))
 
@@ -75,52 +81,67 @@ class Outputs:
         `reference` is each point's class as it was scored, 0 where it was not. `advance` is told of every point once.
         The cloud's warnings may grow.
         """
-        options, paths, rasters = self._options, self._paths, None
-        passes = 1 + options.needs_terrain + len(self._rasters) + ("view" in paths)
+        options = self._options
+        passes = 1 + options.needs_terrain + len(self._rasters) + ("view" in self._paths)
 
-        def step(points: float) -> None:
+        def advance_pass(points: float) -> None:
             advance(points / passes)
 
         with ExitStack() as stack:
-            # The result takes its place last, so where it exists its products do.
+            # The result is renamed into place last, so where it exists its products do.
             result = stack.enter_context(atomic_output(self._destination))
-            files = {key: stack.enter_context(atomic_output(path)) for key, path in paths.items()}
-            stack.enter_context(
-                naming_write_errors("the result, a product or a scratch file in TMPDIR") if paths else nullcontext()
-            )
+            files = {product: stack.enter_context(atomic_output(path)) for product, path in self._paths.items()}
+            if files:
+                stack.enter_context(naming_write_errors("the result, a product or a scratch file in TMPDIR"))
             scratch = stack.enter_context(tempfile.TemporaryFile())
+
             terrains = {}
             if options.needs_terrain:
-                terrains = build_terrains(self._cloud, self._frame, options, self._roles, scratch, point_labels, step)
-            heights = terrains[HEIGHT_RESOLUTION].heights if options.height_above_ground else None
-            self._write(result, replace(point_labels, heights=heights), step)
-            sync(result)
-            if self._rasters:
-                rasters = self._write_rasters(terrains[options.resolution], files, step)
-            if "view" in paths:
-                facts = point_facts(point_labels, reference, self._rules, options.merge_vegetation)
-                write_view(files["view"], self._cloud, self._frame, facts, step)
-            if "stac" in paths:
-                from tilelabel.products.stac import stac_item
-
-                written = open_cloud(Path(result.name), ply_names=options.ply_names)
-                files["stac"].write(
-                    stac_item(self._cloud, written, self._destination, paths, self._crs, rasters, report)
+                terrains = build_terrains(
+                    self._cloud, self._frame, options, self._roles, scratch, point_labels, advance_pass
                 )
+            heights = terrains[HEIGHT_RESOLUTION].heights if options.height_above_ground else None
+            self._write_cloud(result, replace(point_labels, heights=heights), advance_pass)
+            sync(result)
+
+            rasters = None
+            if self._rasters:
+                rasters = self._write_rasters(terrains[options.resolution], files, advance_pass)
+            if "view" in files:
+                facts = point_facts(point_labels, reference, self._rules, options.merge_vegetation)
+                write_view(files["view"], self._cloud, self._frame, facts, advance_pass)
+            if "stac" in files:
+                self._write_stac(files["stac"], Path(result.name), rasters, report)
             for file in files.values():
                 sync(file)
-        return {key: path.name for key, path in paths.items()}
+        return {product: path.name for product, path in self._paths.items()}
 
     def _write_rasters(self, terrain: Terrain, files: Mapping[Product, BinaryIO], advance: Advance) -> "Rasters":
-        from tilelabel.products.rasters import Rasters
+        from tilelabel.products.rasters import Rasters  # rasterio is optional
 
         rasters = Rasters(terrain, self._crs, self._frame.vertical.name)
         if rasters.strays:
             self._cloud.warnings.add(f"the rasters leave out points that lie far from all others: {rasters.strays:,}")
-        for key in self._rasters:
-            rasters.write(files[key], key)
+        for product in self._rasters:
+            rasters.write(files[product], product)
             advance(self._cloud.point_count)
         return rasters
+
+    def _write_stac(self, out: BinaryIO, result_path: Path, rasters: "Rasters | None", report: Report) -> None:
+        from tilelabel.products.stac import stac_item  # pystac is optional
+
+        result = open_cloud(result_path, ply_names=self._options.ply_names)
+        out.write(stac_item(self._cloud, result, self._destination, self._paths, self._crs, rasters, report))
+
+
+def _extra_dimensions(options: LabelOptions, frame: MetricFrame) -> list[ExtraDimension]:
+    """The dimensions that the options add to each point."""
+    extras = []
+    if options.confidence:
+        extras.append(CONFIDENCE)
+    if options.height_above_ground:
+        extras.append(HEIGHT._replace(unit=frame.vertical.name))
+    return extras
 
 
 def build_terrains(
@@ -132,18 +153,26 @@ def build_terrains(
     point_labels: PointLabels,
     advance: Advance,
 ) -> dict[float, Terrain]:
-    """A terrain for each resolution that is needed."""
-    rasters = [key for key in options.product_keys if key in RASTERS]
-    wanted = [options.resolution] * bool(rasters) + [HEIGHT_RESOLUTION] * options.height_above_ground
-    terrains = {resolution: Terrain(scratch, Grid(frame, resolution)) for resolution in wanted}
+    """The labelled cloud's terrains by resolution: one for the rasters and one for heights, as the options need."""
+    rasters = [product for product in options.product_keys if product in RASTERS]
+    terrains = {}
+    if rasters:
+        terrains[options.resolution] = Terrain(scratch, Grid(frame, options.resolution))
+    if options.height_above_ground and HEIGHT_RESOLUTION not in terrains:
+        terrains[HEIGHT_RESOLUTION] = Terrain(scratch, Grid(frame, HEIGHT_RESOLUTION))
+
     classes = point_labels.classes if point_labels.standard is None else point_labels.standard
     has_ground = False
     for span, chunk in zip(chunk_spans(cloud.point_count), cloud.chunks(), strict=True):
-        roles = roles_of_codes.take(classes[span]) * ~chunk.withheld
-        has_ground |= bool((is_ground := roles == GROUND).any())
+        roles = roles_of_codes.take(classes[span]) * ~chunk.withheld  # the role 0 leaves a point out
+        is_ground = roles == GROUND
+        has_ground |= bool(is_ground.any())
         for resolution, terrain in terrains.items():
-            terrain.add(chunk.xyz, roles if rasters and resolution == options.resolution else roles * is_ground)
+            is_for_rasters = rasters and resolution == options.resolution
+            terrain.add(chunk.xyz, roles if is_for_rasters else roles * is_ground)  # heights need only the ground
         advance(len(roles))
-    if cloud.point_count and not has_ground and (options.height_above_ground or rasters != ["dsm"]):
+
+    needs_ground = options.height_above_ground or rasters != ["dsm"]
+    if cloud.point_count and needs_ground and not has_ground:
         cloud.warnings.add("no point is ground, so the terrain and all heights above it are unknown")
     return terrains

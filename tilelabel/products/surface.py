@@ -1,7 +1,7 @@
-"""A surface through scattered heights, smooth over the gaps, made one tile at a time.
+"""A surface through more samples than memory holds, interpolated one raster tile at a time.
 
-Each level of a pyramid has cells twice as wide as the one below. A tile starts from its parent's surface, is pinned
-where it has samples, and relaxes in between. Its halo is wider than that reaches, so tiles meet without seams.
+Each level of a pyramid has cells twice as wide as the one below, and a tile is refined from its parent's surface.
+A window is a tile with a halo. The halo is wider than the interpolation reaches, so neighbouring tiles agree.
 """
 
 from functools import cached_property
@@ -9,152 +9,115 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tilelabel.geometry.terrain import bilinear
-from tilelabel.products.tiles import TILE, TileKey, Tiles
+from tilelabel.products.interpolation import SUM_HEIGHT, SUM_X, SUM_Y, WEIGHT, refine
+from tilelabel.products.raster_tiles import TILE, SampleStore, TileKey
 from tilelabel.runtime.kernel import kernel
 
-HALO = 16  # cells; a level spoils the outer 5, and its child needs 9
-WINDOW = TILE + 2 * HALO
-INNER = slice(HALO, HALO + TILE)
-_PASSES = 2  # more would let slopes sag at the edge of the data
+HALO = 16  # cells; the outer 5 of a level are not valid, and its child needs 9
+WINDOW = TILE + 2 * HALO  # cells along a side
+INNER = slice(HALO, HALO + TILE)  # a window's tile, along either axis
 _CACHED_WINDOWS = 128  # 42 MB
-
-
-@kernel
-def _add_moments(sums: np.ndarray, samples: np.ndarray, shrink: int) -> None:
-    """For each cell, the weighted sums of x, y and height, and the weight. A cell is `shrink` of the samples' wide."""
-    for at in range(len(samples)):
-        x, y, weight = int(samples[at, 0] / shrink), int(samples[at, 1] / shrink), np.float64(samples[at, 3])
-        for axis in range(3):
-            sums[x, y, axis] += weight * samples[at, axis]
-        sums[x, y, 3] += weight
-
-
-@kernel
-def centroids(sums: np.ndarray, west: int, south: int, shrink: int) -> np.ndarray:
-    """One sample for each cell that has any, as `Surface.add` takes them."""
-    samples, count = np.empty((np.count_nonzero(sums[:, :, 3]), 4)), 0
-    for x, y in np.ndindex(sums.shape[:2]):
-        weight = sums[x, y, 3]
-        if weight:
-            samples[count, 0] = (sums[x, y, 0] / weight + west) / shrink
-            samples[count, 1] = (sums[x, y, 1] / weight + south) / shrink
-            samples[count, 2], samples[count, 3], count = sums[x, y, 2] / weight, weight, count + 1
-    return samples
-
-
-@kernel
-def _gentler(before: float, after: float) -> float:
-    """The slope that both sides of a cell bear out, so that the ground beside a wall stays level."""
-    return 0.0 if before * after <= 0 else before if abs(before) < abs(after) else after
-
-
-@kernel
-def _follow(parent: np.ndarray, west: float, south: float, sums: np.ndarray, has_steps: bool) -> np.ndarray:
-    """The parent's surface, moved by how far it misses the samples nearby. That carries slopes past the last of them.
-
-    Beside steps it would overshoot, so there the samples' mean serves. `west` and `south` are in the parent's cells.
-    """
-    misses, known = np.zeros((WINDOW, WINDOW), np.float32), np.zeros((WINDOW, WINDOW), np.float32)
-    for x, y in np.ndindex(WINDOW, WINDOW):
-        weight = sums[x, y, 3]
-        if weight:
-            expected = bilinear(parent, west + sums[x, y, 0] / weight / 2, south + sums[x, y, 1] / weight / 2)
-            misses[x, y], known[x, y] = sums[x, y, 2] / weight - (0 if has_steps else expected), 1
-    near_misses, near_known = _blurred(_blurred(misses)), _blurred(_blurred(known))
-    surface = np.empty((WINDOW, WINDOW), np.float32)
-    for x, y in np.ndindex(WINDOW, WINDOW):
-        miss = misses[x, y] if known[x, y] else near_misses[x, y] / max(near_known[x, y], 1)
-        is_mean = has_steps and near_known[x, y] > 0
-        surface[x, y] = miss if is_mean else bilinear(parent, west + (x + 0.5) / 2, south + (y + 0.5) / 2) + miss
-    return surface
-
-
-@kernel
-def _blurred(values: np.ndarray) -> np.ndarray:
-    """Sums over 3 x 3 cells."""
-    across, sums = np.zeros_like(values), np.zeros_like(values)
-    for x in range(1, WINDOW - 1):
-        for y in range(WINDOW):
-            across[x, y] = values[x - 1, y] + values[x, y] + values[x + 1, y]
-    for x in range(WINDOW):
-        for y in range(1, WINDOW - 1):
-            sums[x, y] = across[x, y - 1] + across[x, y] + across[x, y + 1]
-    return sums
-
-
-@kernel
-def _pin(guess: np.ndarray, sums: np.ndarray) -> np.ndarray:
-    """Carry each cell's mean height along the slope to its centre, and relax the cells between."""
-    surface, before, is_free = guess.copy(), guess, sums[:, :, 3] == 0
-    for x in range(1, WINDOW - 1):
-        for y in range(1, WINDOW - 1):
-            weight = sums[x, y, 3]
-            if weight:
-                here = before[x, y]
-                east = _gentler(here - before[x - 1, y], before[x + 1, y] - here) * (x + 0.5 - sums[x, y, 0] / weight)
-                north = _gentler(here - before[x, y - 1], before[x, y + 1] - here) * (y + 0.5 - sums[x, y, 1] / weight)
-                surface[x, y] = sums[x, y, 2] / weight + east + north
-    for _ in range(_PASSES):
-        surface, before = before, surface
-        for x in range(1, WINDOW - 1):
-            for y in range(1, WINDOW - 1):
-                around = (before[x - 1, y] + before[x + 1, y]) + (before[x, y - 1] + before[x, y + 1])
-                surface[x, y] = (around + before[x, y]) * np.float32(0.2) if is_free[x, y] else before[x, y]
-    return surface
 
 
 class Surface:
     """Add all samples, and then ask for windows. Heights are NaN if there were none."""
 
     def __init__(self, scratch: BinaryIO, has_steps: bool) -> None:
-        self._scratch, self._has_steps, self.samples = scratch, has_steps, Tiles(scratch, HALO)
-        self._total = self._weight = 0.0
-        self._recent: dict[tuple[int, TileKey], np.ndarray] = {}
+        self.samples = SampleStore(scratch, HALO)
+        self._scratch = scratch
+        self._has_steps = has_steps
+        self._height_sum = 0.0
+        self._weight_sum = 0.0
+        self._cache: dict[tuple[int, TileKey], np.ndarray] = {}  # by level and tile; the least recently used is first
 
     def add(self, samples: np.ndarray) -> None:
-        """(N, 4): x and y in cells, height and weight."""
+        """Add (N, 4) samples: x and y in cells, height and weight."""
+        heights, weights = samples[:, 2], samples[:, 3]
         self.samples.add(samples)
-        self._total += (samples[:, 2] * samples[:, 3]).sum()
-        self._weight += samples[:, 3].sum()
+        self._height_sum += (heights * weights).sum()
+        self._weight_sum += weights.sum()
 
     def window(self, key: TileKey) -> np.ndarray:
-        """The heights at the centres of a tile's cells and its halo's, by x and then y."""
+        """(WINDOW, WINDOW) float32 heights at the centres of a tile's cells and its halo's, by x and then y."""
         return self._window(0, key)
 
     def occupied(self, level: int, key: TileKey) -> np.ndarray:
-        """Which cells of a window have samples."""
-        return np.asarray(_sums(self._levels[level], key, 1)[:, :, 3] > 0)
+        """(WINDOW, WINDOW) mask of the cells that have samples."""
+        moments = _moments(self._levels[level], key, cell_width=1)
+        return np.asarray(moments[:, :, WEIGHT] > 0)
 
     @cached_property
-    def _levels(self) -> list[Tiles]:
-        """Up to one whose cells are so wide that the mean height is a good start."""
-        levels, keys = [self.samples], np.array(list(self.samples.counts) or [(0, 0)])
-        for _ in range(int(TILE * (np.ptp(keys, 0).max() + 1)).bit_length() - 3):
-            levels.append(Tiles(self._scratch, HALO))
-            for key in levels[-2].counts:
-                inner = _sums(levels[-2], key, 2)[HALO // 2 : -HALO // 2, HALO // 2 : -HALO // 2].copy()
-                levels[-1].add(centroids(inner, key[0] * TILE - HALO, key[1] * TILE - HALO, 2))
+    def _levels(self) -> list[SampleStore]:
+        """The samples of each level, up to one whose cells are so wide that the mean height is a good start."""
+        keys = np.array(list(self.samples.counts) or [(0, 0)])
+        extent = int(TILE * (np.ptp(keys, axis=0).max() + 1))  # cells
+        levels = [self.samples]
+        for _ in range(extent.bit_length() - 3):  # until under 8 cells span the extent
+            levels.append(self._coarsened(levels[-1]))
         return levels
 
+    def _coarsened(self, fine: SampleStore) -> SampleStore:
+        """One sample for each 2 x 2 cells, on the next level's grid."""
+        coarse = SampleStore(self._scratch, HALO)
+        without_halo = slice(HALO // 2, -HALO // 2)
+        for key in fine.counts:
+            moments = _moments(fine, key, cell_width=2)[without_halo, without_halo].copy()
+            coarse.add(centroids(moments, key[0] * TILE - HALO, key[1] * TILE - HALO, 2))
+        return coarse
+
     def _window(self, level: int, key: TileKey) -> np.ndarray:
-        known = self._recent.pop((level, key), None)
-        self._recent[level, key] = window = self._make_window(level, key) if known is None else known
-        if len(self._recent) > _CACHED_WINDOWS:
-            del self._recent[next(iter(self._recent))]
+        window = self._cache.pop((level, key), None)
+        if window is None:
+            window = self._make_window(level, key)
+        self._cache[level, key] = window
+        if len(self._cache) > _CACHED_WINDOWS:
+            del self._cache[next(iter(self._cache))]
         return window
 
     def _make_window(self, level: int, key: TileKey) -> np.ndarray:
         if level == len(self._levels):
-            return np.full((WINDOW, WINDOW), self._total / self._weight if self._weight else np.nan, np.float32)
-        west, south = (each % 2 * TILE / 2 + HALO / 2 for each in key)
+            mean_height = self._height_sum / self._weight_sum if self._weight_sum else np.nan
+            return np.full((WINDOW, WINDOW), mean_height, np.float32)
         parent = self._window(level + 1, (key[0] // 2, key[1] // 2))
-        sums = _sums(self._levels[level], key, 1)
-        return _pin(_follow(parent, west, south, sums, self._has_steps), sums)
+        # The window's corner, in the cells of its parent's window.
+        west = (key[0] % 2 * TILE + HALO) / 2
+        south = (key[1] % 2 * TILE + HALO) / 2
+        moments = _moments(self._levels[level], key, cell_width=1)
+        return refine(parent, west, south, moments, self._has_steps)
 
 
-def _sums(tiles: Tiles, key: TileKey, shrink: int) -> np.ndarray:
-    sums = np.zeros((WINDOW // shrink, WINDOW // shrink, 4))
-    for piece in tiles.read(key):
-        _add_moments(sums, piece, shrink)
-    return sums
+def _moments(store: SampleStore, key: TileKey, cell_width: int) -> np.ndarray:
+    """The moments of a window's samples, in cells that are `cell_width` of the store's wide."""
+    moments = np.zeros((WINDOW // cell_width, WINDOW // cell_width, 4))
+    for samples in store.read(key):
+        _add_moments(moments, samples, cell_width)
+    return moments
+
+
+@kernel
+def _add_moments(moments: np.ndarray, samples: np.ndarray, cell_width: int) -> None:
+    for at in range(len(samples)):
+        x, y = int(samples[at, 0] / cell_width), int(samples[at, 1] / cell_width)
+        weight = np.float64(samples[at, 3])
+        for axis in range(3):
+            moments[x, y, axis] += weight * samples[at, axis]
+        moments[x, y, WEIGHT] += weight
+
+
+@kernel
+def centroids(moments: np.ndarray, west: int, south: int, cell_width: int) -> np.ndarray:
+    """(N, 4) samples, as `Surface.add` takes them: the mean of each cell that has any.
+
+    Their x and y are moved by `west` and `south`, and then divided by `cell_width`.
+    """
+    samples = np.empty((np.count_nonzero(moments[:, :, WEIGHT]), 4))
+    count = 0
+    for x, y in np.ndindex(moments.shape[:2]):
+        weight = moments[x, y, WEIGHT]
+        if weight:
+            samples[count, 0] = (moments[x, y, SUM_X] / weight + west) / cell_width
+            samples[count, 1] = (moments[x, y, SUM_Y] / weight + south) / cell_width
+            samples[count, 2] = moments[x, y, SUM_HEIGHT] / weight
+            samples[count, 3] = weight
+            count += 1
+    return samples

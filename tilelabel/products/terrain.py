@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from io import SEEK_END
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -13,134 +13,179 @@ from tilelabel.errors import BadOptionError
 from tilelabel.formats.crs.units import METRES_PER_DEGREE, MetricFrame
 from tilelabel.geometry.terrain import bilinear
 from tilelabel.labels.class_rules import ClassRules
+from tilelabel.products.interpolation import WEIGHT
+from tilelabel.products.raster_tiles import TILE, SampleStore, TileKey, by_tile
 from tilelabel.products.surface import HALO, INNER, WINDOW, Surface, centroids
-from tilelabel.products.tiles import TILE, TileKey, Tiles, by_tile
 from tilelabel.runtime.kernel import kernel
 
-LEFT_OUT, OTHER, GROUND, VEGETATION = range(4)  # a point's role
-_ROLES_BY_NAME = {"ground": GROUND, "terrain": GROUND, "water": GROUND, "vegetation": VEGETATION, "noise": LEFT_OUT}
-_NUDGE = 1e-6  # cells: rounding must not put a point that is on an edge before it
+LEFT_OUT, OTHER, GROUND, VEGETATION = range(4)  # a point's role in the surfaces
 HEIGHT_STEPS = 1024  # to the unit of Z: finer ones would only make files larger
+_ROLES_BY_NAME = {"ground": GROUND, "terrain": GROUND, "water": GROUND, "vegetation": VEGETATION, "noise": LEFT_OUT}
+_EDGE_TOLERANCE = 1e-6  # cells: rounding must not put a point that is on a cell's edge into the cell before
 
 
 def roles_by_code(rules: ClassRules) -> np.ndarray:
-    """Names tell the roles, since a model of the user's own may have other codes than the standard's."""
-    words = [name.lower().replace("_", " ").split() or [""] for name in asprs.class_names(rules.classes)]
-    known = {*rules.kept, *(entry.code for entry in rules.classes)}
-    if not any(words[code][-1] in ("ground", "terrain") for code in known):
+    """The uint8 role of each model code, told by the last word of its name, since a user's model has its own codes."""
+    last_words = [_last_word(name) for name in asprs.class_names(rules.classes)]
+    codes_in_use = {*rules.kept, *(entry.code for entry in rules.classes)}
+    if not any(last_words[code] in ("ground", "terrain") for code in codes_in_use):
         raise BadOptionError("heights and rasters need the ground, and the model has no class of that name")
-    return np.array([_ROLES_BY_NAME.get(each[-1], OTHER) for each in words], np.uint8)
+    return np.array([_ROLES_BY_NAME.get(word, OTHER) for word in last_words], np.uint8)
+
+
+def _last_word(name: str) -> str:
+    words = name.lower().replace("_", " ").split()
+    return words[-1] if words else ""
 
 
 class Grid:
-    """Cells are counted from the origin of the file's coordinates."""
+    """Square cells, counted from the origin of the file's coordinates."""
 
     def __init__(self, frame: MetricFrame, resolution: float) -> None:
-        self.resolution, self.cell = resolution, resolution / (frame.horizontal.metres or METRES_PER_DEGREE)
-        self._limits = MAX_DISTANCE / resolution, MAX_HEIGHT / (frame.vertical.metres or 1)
+        self.resolution = resolution  # a cell's width in metres
+        self.cell = resolution / (frame.horizontal.metres or METRES_PER_DEGREE)  # and in the file's unit
+        self._max_cells = MAX_DISTANCE / resolution
+        self._max_z = MAX_HEIGHT / (frame.vertical.metres or 1)
 
-    def samples(self, xyz: np.ndarray, marks: np.ndarray) -> np.ndarray:
-        """(N, 4): x and y in cells, z and the mark, of the points that have a mark and lie within the limits."""
-        return _in_cells(xyz, marks, self.cell, *self._limits)
+    def samples(self, xyz: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Rows of x and y in cells, z and the value, for (3, N) points and their (N,) values.
 
-
-@kernel
-def _in_cells(xyz: np.ndarray, marks: np.ndarray, cell: float, farthest: float, highest: float) -> np.ndarray:
-    samples, count = np.empty((len(marks), 4)), 0
-    for point, mark in enumerate(marks):
-        x, y, z = xyz[0, point] / cell + _NUDGE, xyz[1, point] / cell + _NUDGE, xyz[2, point]
-        samples[count, 0], samples[count, 1], samples[count, 2], samples[count, 3] = x, y, z, mark
-        count += (mark != 0) & (abs(x) <= farthest) & (abs(y) <= farthest) & (abs(z) <= highest)
-    return samples[:count]
+        Points that are out of range, or whose value is 0, are left out.
+        """
+        return _as_samples(xyz, values, self.cell, self._max_cells, self._max_z)
 
 
-@kernel
-def _gather(points: np.ndarray, ground: np.ndarray, tops: np.ndarray, box: np.ndarray) -> None:
-    """Add to each cell's moments of the ground, raise its highest point and highest vegetation, and widen the box."""
-    for at in range(len(points)):
-        for axis in range(2):
-            box[0, axis], box[1, axis] = min(box[0, axis], points[at, axis]), max(box[1, axis], points[at, axis])
-        x, y, z, role = int(points[at, 0]), int(points[at, 1]), points[at, 2], points[at, 3]
-        tops[0, x, y] = max(tops[0, x, y], z)
-        if role == VEGETATION:
-            tops[1, x, y] = max(tops[1, x, y], z)
-        elif role == GROUND:
-            for axis in range(3):
-                ground[x, y, axis] += points[at, axis]
-            ground[x, y, 3] += 1
+class _TileCells(NamedTuple):
+    """What the points of one raster tile come to in each of its cells."""
 
+    key: TileKey
+    ground_moments: np.ndarray  # (TILE, TILE, 4)
+    highest: np.ndarray  # (TILE, TILE), and -inf without points
+    highest_vegetation: np.ndarray  # the same
 
-@kernel
-def _measure(
-    window: np.ndarray, west: int, south: int, samples: np.ndarray, chosen: np.ndarray, out: np.ndarray
-) -> None:
-    for at in chosen:
-        height = samples[at, 2] - bilinear(window, samples[at, 0] - west, samples[at, 1] - south)
-        out[int(samples[at, 3]) - 1] = np.rint(height * HEIGHT_STEPS) / HEIGHT_STEPS
+    def samples_at_centres(self, heights: np.ndarray) -> np.ndarray:
+        """(N, 4) samples of (TILE, TILE) `heights`, at the centres of the cells that have points."""
+        x, y = np.nonzero(self.highest > -np.inf)
+        west, south = self.key[0] * TILE, self.key[1] * TILE
+        return np.column_stack([x + (west + 0.5), y + (south + 0.5), heights[x, y], np.ones(len(x))])
 
 
 class Terrain:
-    """Add all points, and then use the surfaces."""
+    """Add all points, and then use the surfaces. Each is made when it is first used."""
 
     def __init__(self, scratch: BinaryIO, grid: Grid) -> None:
-        self._scratch, self.grid, self.points = scratch, grid, Tiles(scratch)
-        self.boxes: dict[TileKey, np.ndarray] = {}  # each tile's cell edges around its points, once a surface is made
-        self._stored: dict[TileKey, int] = {}  # where the scratch file has windows of the ground
+        self.grid = grid
+        self.points = SampleStore(scratch)
+        # For each tile, the (2, 2) lowest and highest cell edges around its points. Set once a surface is made.
+        self.boxes: dict[TileKey, np.ndarray] = {}
+        self._scratch = scratch
+        self._window_offsets: dict[TileKey, int] = {}  # where the scratch file has windows of the ground
 
     def add(self, xyz: np.ndarray, roles: np.ndarray) -> None:
+        """Add (3, N) points in the file's units, with their (N,) roles."""
         self.points.add(self.grid.samples(xyz, roles))
 
     @cached_property
     def ground(self) -> Surface:
+        """The surface through the points of ground and water."""
         surface = Surface(self._scratch, has_steps=False)
-        for key, moments, _ in self._cells():
-            surface.add(centroids(moments, key[0] * TILE, key[1] * TILE, 1))
+        for cells in self._tile_cells():
+            surface.add(centroids(cells.ground_moments, cells.key[0] * TILE, cells.key[1] * TILE, 1))
         return surface
 
     @cached_property
     def top(self) -> Surface:
+        """The highest point of each cell."""
         surface = Surface(self._scratch, has_steps=True)
-        for key, _, (highest, _) in self._cells():
-            surface.add(_at_centres(key, highest, highest))
+        for cells in self._tile_cells():
+            surface.add(cells.samples_at_centres(cells.highest))
         return surface
 
     @cached_property
     def canopy(self) -> Surface:
-        """The highest vegetation above the ground, and 0 in cells that have only other points."""
+        """The height of each cell's highest vegetation above the ground, and 0 in cells that have only other points."""
         surface = Surface(self._scratch, has_steps=True)
-        for key, _, (highest, vegetation) in self._cells():
-            heights = (vegetation - self.ground.window(key)[INNER, INNER]).clip(0)
-            surface.add(_at_centres(key, highest, heights))
+        for cells in self._tile_cells():
+            ground = self.ground.window(cells.key)[INNER, INNER]
+            heights = (cells.highest_vegetation - ground).clip(min=0)
+            surface.add(cells.samples_at_centres(heights))
         return surface
 
-    def _cells(self) -> Iterator[tuple[TileKey, np.ndarray, np.ndarray]]:
-        for key in sorted(self.points.counts):
-            moments, tops = np.zeros((TILE, TILE, 4)), np.full((2, TILE, TILE), -np.inf, np.float32)
-            box = np.array([[TILE, TILE], [0, 0]], np.float32)
-            for piece in self.points.read(key):
-                _gather(piece, moments, tops, box)
-            self.boxes[key] = np.array([np.floor(box[0]), np.ceil(box[1])], np.int64) + np.array(key) * TILE
-            yield key, moments, tops
-
     def heights(self, xyz: np.ndarray) -> np.ndarray:
-        """Above the ground, for (3, N) coordinates in any order. NaN without ground, or beyond the limits."""
+        """(N,) float32 heights above the ground, for (3, N) points in any order. NaN without ground or out of range."""
         heights = np.full(xyz.shape[1], np.nan, np.float32)
-        samples = self.grid.samples(xyz, np.arange(1, len(heights) + 1))
-        for key, chosen in by_tile(samples, 0):
-            _measure(self._stored_window(key), key[0] * TILE - HALO, key[1] * TILE - HALO, samples, chosen, heights)
+        point_numbers = np.arange(1, len(heights) + 1)  # from 1, since `samples` drops a 0
+        samples = self.grid.samples(xyz, point_numbers)
+        for key, rows in by_tile(samples, halo=0):
+            west, south = key[0] * TILE - HALO, key[1] * TILE - HALO
+            _measure_heights(self._mapped_ground(key), west, south, samples, rows, heights)
         return heights
 
-    def _stored_window(self, key: TileKey) -> np.ndarray:
-        """Mapped, so that a few points in each of many tiles read only a few pages."""
-        if key not in self._stored:
+    def _tile_cells(self) -> Iterator[_TileCells]:
+        for key in sorted(self.points.counts):
+            moments = np.zeros((TILE, TILE, 4))
+            highest = np.full((TILE, TILE), -np.inf, np.float32)
+            highest_vegetation = highest.copy()
+            box = np.array([[TILE, TILE], [0, 0]], np.float32)
+            for points in self.points.read(key):
+                _add_to_cells(points, moments, highest, highest_vegetation, box)
+            edges = np.array([np.floor(box[0]), np.ceil(box[1])], np.int64)
+            self.boxes[key] = edges + np.array(key) * TILE
+            yield _TileCells(key, moments, highest, highest_vegetation)
+
+    def _mapped_ground(self, key: TileKey) -> np.ndarray:
+        """A window of the ground, mapped from the scratch file, so that a few points in many tiles read few pages."""
+        if key not in self._window_offsets:
             window = self.ground.window(key)
-            self._stored[key] = self._scratch.seek(0, SEEK_END)
+            self._window_offsets[key] = self._scratch.seek(0, SEEK_END)
             self._scratch.write(window.data)
             self._scratch.flush()
-        return np.asarray(np.memmap(self._scratch, np.float32, "r+", self._stored[key], (WINDOW, WINDOW)))
+        return np.asarray(np.memmap(self._scratch, np.float32, "r+", self._window_offsets[key], (WINDOW, WINDOW)))
 
 
-def _at_centres(key: TileKey, highest: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """Samples of `heights` for the cells that have points."""
-    x, y = np.nonzero(highest > -np.inf)
-    return np.column_stack([x + (key[0] * TILE + 0.5), y + (key[1] * TILE + 0.5), heights[x, y], np.ones(len(x))])
+@kernel
+def _as_samples(xyz: np.ndarray, values: np.ndarray, cell: float, max_cells: float, max_z: float) -> np.ndarray:
+    samples = np.empty((len(values), 4))
+    count = 0
+    for point, value in enumerate(values):
+        x = xyz[0, point] / cell + _EDGE_TOLERANCE
+        y = xyz[1, point] / cell + _EDGE_TOLERANCE
+        z = xyz[2, point]
+        samples[count, 0] = x
+        samples[count, 1] = y
+        samples[count, 2] = z
+        samples[count, 3] = value
+        # The next point overwrites an unwanted one, which spares a branch.
+        count += (value != 0) & (abs(x) <= max_cells) & (abs(y) <= max_cells) & (abs(z) <= max_z)
+    return samples[:count]
+
+
+@kernel
+def _add_to_cells(
+    points: np.ndarray, ground_moments: np.ndarray, highest: np.ndarray, highest_vegetation: np.ndarray, box: np.ndarray
+) -> None:
+    """Add a tile's (N, 4) points, with their roles, to the rasters of `_TileCells`, and widen its (2, 2) `box`."""
+    for at in range(len(points)):
+        for axis in range(2):
+            box[0, axis] = min(box[0, axis], points[at, axis])
+            box[1, axis] = max(box[1, axis], points[at, axis])
+        x, y, z = int(points[at, 0]), int(points[at, 1]), points[at, 2]
+        role = points[at, 3]
+        highest[x, y] = max(highest[x, y], z)
+        if role == VEGETATION:
+            highest_vegetation[x, y] = max(highest_vegetation[x, y], z)
+        elif role == GROUND:
+            for axis in range(3):
+                ground_moments[x, y, axis] += points[at, axis]
+            ground_moments[x, y, WEIGHT] += 1
+
+
+@kernel
+def _measure_heights(
+    ground: np.ndarray, west: int, south: int, samples: np.ndarray, rows: np.ndarray, heights: np.ndarray
+) -> None:
+    """Write the heights of these rows of `samples` above a window of the ground, at their points' numbers."""
+    for row in rows:
+        height = samples[row, 2] - bilinear(ground, samples[row, 0] - west, samples[row, 1] - south)
+        point = int(samples[row, 3]) - 1
+        heights[point] = np.rint(height * HEIGHT_STEPS) / HEIGHT_STEPS

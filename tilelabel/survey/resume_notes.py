@@ -1,4 +1,4 @@
-"""Notes beside a folder's results, by which a later run knows that they are still what it would write."""
+"""Notes beside a folder's results, from which a later run can tell that a result is up to date."""
 
 import hashlib
 import os
@@ -17,13 +17,13 @@ _VERSION = version("tilelabel")
 
 
 class _ResumeNote(BaseModel):
-    basis: str
-    outputs: list[str]
+    basis: str  # the digest of what the result was made from
+    outputs: list[str]  # the stamps of the result and its products
     report: Report
 
 
 def stamp(path: Path) -> str:
-    """Changes when the file does."""
+    """The file's name, size and time of change, or "" if it cannot be found."""
     try:
         status = path.stat()
     except OSError:
@@ -37,22 +37,24 @@ def basis(facts: Iterable[str]) -> str:
 
 
 def write_resume_note(outputs: list[Path], made_from: str, report: Report) -> None:
-    """`outputs` are a result and its products."""
-    _path(outputs[0]).parent.mkdir(exist_ok=True)
-    with atomic_output(_path(outputs[0])) as out:
-        out.write(
-            _ResumeNote(basis=made_from, outputs=list(map(stamp, outputs)), report=report).model_dump_json().encode()
-        )
+    """Note that `outputs`, a result and then its products, were made from this `basis`."""
+    note = _ResumeNote(basis=made_from, outputs=list(map(stamp, outputs)), report=report)
+    path = _note_path(outputs[0])
+    path.parent.mkdir(exist_ok=True)
+    with atomic_output(path) as out:
+        out.write(note.model_dump_json().encode())
 
 
 def up_to_date_report(outputs: list[Path], made_from: str) -> Report | None:
-    """None unless they were made from the same, and have not changed since."""
+    """The noted report, if `outputs` were made from this `basis` and have not changed since."""
     with suppress(OSError, ValidationError):
-        note = _ResumeNote.model_validate_json(_path(outputs[0]).read_bytes())
-        if (note.basis, note.outputs) == (made_from, list(map(stamp, outputs))):
+        note = _ResumeNote.model_validate_json(_note_path(outputs[0]).read_bytes())
+        if note.basis == made_from and note.outputs == list(map(stamp, outputs)):
             return note.report
     return None
 
 
-def _path(result: Path) -> Path:
-    return result.parent / FOLDER / f"{hashlib.sha256(os.fsencode(result.name)).hexdigest()[:32]}.json"
+def _note_path(result: Path) -> Path:
+    # A digest, since the result's own name may be as long as a name can be.
+    digest = hashlib.sha256(os.fsencode(result.name)).hexdigest()[:32]
+    return result.parent / FOLDER / f"{digest}.json"

@@ -11,12 +11,12 @@ MAX_TILES = 100_000
 
 
 def tiles_in(folder: Path) -> list[Path]:
-    """Not those in folders within it, nor hidden files, such as the `._` files that macOS leaves."""
+    """The folder's point clouds, by name. It leaves out subfolders, and hidden files such as macOS's `._` files."""
     try:
         names = [path.name for path in folder.iterdir() if not path.is_dir()]
     except OSError as error:
         raise BadFileError(f"the folder {folder} cannot be read: {error.strerror}") from error
-    tiles = [folder / name for name in sorted(names) if name.lower().endswith((*SUFFIXES.values(),)) and name[0] != "."]
+    tiles = [folder / name for name in sorted(names) if _has_cloud_suffix(name) and not name.startswith(".")]
     if not tiles:
         raise BadFileError(f"the folder {folder} has no .las, .laz or .ply file; folders within it are not searched")
     if len(tiles) > MAX_TILES:
@@ -25,39 +25,61 @@ def tiles_in(folder: Path) -> list[Path]:
 
 
 def partners(tiles: list[Path], folder: Path) -> list[Path | None]:
-    """For each tile, the file in `folder` of the same name, or else of the same but for suffix and letter case."""
+    """For each tile, the file in `folder` of the same name, or else one that differs only in suffix and letter case."""
     by_stem = defaultdict(list)
     for path in tiles_in(folder):
         by_stem[stem_of(path).lower()].append(path)
     found: list[Path | None] = []
     for tile in tiles:
-        like = by_stem[stem_of(tile).lower()]
-        if len(like := [path for path in like if path.name == tile.name] or like) > 1:
-            raise BadFileError(f"both {like[0]} and {like[1]} could go with {tile}")
-        found.append(like[0] if like else None)
+        same_stem = by_stem[stem_of(tile).lower()]
+        same_name = [path for path in same_stem if path.name == tile.name]
+        matches = same_name or same_stem
+        if len(matches) > 1:
+            raise BadFileError(f"both {matches[0]} and {matches[1]} could go with {tile}")
+        found.append(matches[0] if matches else None)
     return found
 
 
 def destinations(
     tiles: list[Path], folder: Path, output_format: OutputFormat | None, options: LabelOptions, inputs: list[Path]
 ) -> list[Path]:
-    """Makes the folder. No file that is to be written is one of `inputs`, or is another tile's too."""
-    if folder.is_file() or (not folder.exists() and folder.name.lower().endswith((*SUFFIXES.values(),))):
+    """The path of each tile's result in `folder`, which is made if it is missing.
+
+    Raises if a result or product would overwrite one of `inputs`, or another tile's.
+    """
+    if folder.is_file() or (not folder.exists() and _has_cloud_suffix(folder.name)):
         raise BadOptionError(f"the input is a folder, so the output must be one too, and {folder} names a file")
-    paths = [folder / (stem_of(tile) + SUFFIXES[output_format] if output_format else tile.name) for tile in tiles]
-    sources, writers = {_identity(path) for path in inputs} - {None}, dict[Path, Path]()
-    for tile, result in zip(tiles, paths, strict=True):
+    results = [folder / _result_name(tile, output_format) for tile in tiles]
+
+    input_files = {_file_identity(path) for path in inputs} - {None}
+    tile_of_output: dict[Path, Path] = {}
+    for tile, result in zip(tiles, results, strict=True):
+        is_in_output_folder = folder.exists() and folder.samefile(tile.parent)
         for path in output_paths(result, options):
-            if _identity(path) in sources or (folder.exists() and folder.samefile(tile.parent)):
+            if is_in_output_folder or _file_identity(path) in input_files:
                 raise OutputError(f"the output folder {folder} holds inputs, and inputs are never overwritten")
-            if (other := writers.setdefault(path, tile)) != tile:
-                raise OutputError(f"{other.name} and {tile.name} would both be written to {path}")
+            first_tile = tile_of_output.setdefault(path, tile)
+            if first_tile != tile:
+                raise OutputError(f"{first_tile.name} and {tile.name} would both be written to {path}")
+
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise OutputError(f"the output folder {folder} cannot be made: {error.strerror}") from error
-    return paths
+    return results
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
-    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else None
+def _result_name(tile: Path, output_format: OutputFormat | None) -> str:
+    return stem_of(tile) + SUFFIXES[output_format] if output_format else tile.name
+
+
+def _has_cloud_suffix(name: str) -> bool:
+    return name.lower().endswith(tuple(SUFFIXES.values()))
+
+
+def _file_identity(path: Path) -> tuple[int, int] | None:
+    """The device and inode, which all links to a file share. None if there is no such file."""
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_dev, status.st_ino
