@@ -49,20 +49,34 @@ def _trains_on_cpu(values: Tensor) -> bool:
 
 @kernel
 def _max_and_winners(values: np.ndarray, neighbours: np.ndarray, less_own: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The (Q, C) maxima, and the neighbour that gave each."""
     channels = values.shape[1]
+    last = neighbours.shape[1] - 1
     maxima = np.empty((len(neighbours), channels), np.float32)
     winners = np.empty((len(neighbours), channels), np.int32)
     for query in range(len(neighbours)):
-        best, winner = maxima[query], winners[query]
-        best[:], winner[:] = -np.inf, neighbours[query, 0]
-        for other in neighbours[query]:
-            row = values[other]
+        for channel in range(channels):
+            maxima[query, channel] = -np.inf
+            winners[query, channel] = 0
+        # Four neighbours at a time: one at a time compiles to masked stores, which are slow on many CPUs.
+        for rank in range(0, last + 1, 4):
+            four = (
+                np.uint32(neighbours[query, rank]),
+                np.uint32(neighbours[query, min(rank + 1, last)]),
+                np.uint32(neighbours[query, min(rank + 2, last)]),
+                np.uint32(neighbours[query, min(rank + 3, last)]),
+            )
             for channel in range(channels):
-                value, held, holder = row[channel], best[channel], winner[channel]
-                best[channel] = value if value > held else held
-                winner[channel] = other if value > held else holder
+                best = maxima[query, channel]
+                winner = winners[query, channel]
+                for other in four:
+                    value = values[other, channel]
+                    winner = np.int32(other) if value > best else winner
+                    best = value if value > best else best
+                maxima[query, channel] = best
+                winners[query, channel] = winner
         for channel in range(channels * less_own):
-            best[channel] -= values[query, channel]
+            maxima[query, channel] -= values[query, channel]
     return maxima, winners
 
 

@@ -6,6 +6,7 @@ import torch
 
 from model_export.networks.segmenter import Segmenter
 from model_export.recipe import Recipe
+from model_export.training.muon import Muon
 
 MUON_DECAY, SGD_DECAY, SGD_MOMENTUM = 0.03, 0.001, 0.98
 WARM_UP = 100  # steps
@@ -20,9 +21,7 @@ def make_optimizers(network: Segmenter, recipe: Recipe) -> list[torch.optim.Opti
     hidden = [weight for weight in network.backbone.parameters() if weight.ndim == 2 and min(weight.shape) >= 16]
     others = [weight for weight in network.parameters() if all(weight is not matrix for matrix in hidden)]
     adam = torch.optim.AdamW(others, weight_decay=0, fused=True)
-    return (
-        [torch.optim.Muon(hidden, weight_decay=MUON_DECAY, adjust_lr_fn="match_rms_adamw"), adam] if hidden else [adam]
-    )
+    return [Muon(hidden, MUON_DECAY), adam] if hidden else [adam]
 
 
 def learning_rate(recipe: Recipe, step: int) -> float:
