@@ -7,13 +7,17 @@ from typer import Argument, Option
 
 from tilelabel_cli import display
 
+_LANDSCAPES = (
+    "village, city, downtown, old-town, hill-town, industry, logistics, polder, plain, coast, hills, forest or alpine."
+)
+
 
 def simulate(
     destination: Annotated[Path, Argument(metavar="OUT", help="A .las or .laz file.")],
     size: Annotated[float, Option(help="The tile's side in metres.")] = 100,
     density: Annotated[float, Option(help="Pulses per m².")] = 10,
     seed: Annotated[int, Option(min=0)] = 0,
-    landscape: Annotated[str, Option(help="village, city, industry, hill-town, polder, hills or alpine.")] = "village",
+    landscape: Annotated[str, Option(help=_LANDSCAPES)] = "village",
 ) -> None:
     """Write a simulated airborne scan, with its true classes."""
     from model_export.simulation import simulator

@@ -16,7 +16,7 @@ def pick_roof(scene: Scene, roofs: tuple[str, ...]) -> str:
     return roofs[scene.rng.integers(len(roofs))]
 
 
-def _datum(scene: Scene, plot: Plot) -> float:
+def ground_floor(scene: Scene, plot: Plot) -> float:
     """The level of the ground floor. On a hillside the back of a building may be dug in."""
     corners = scene.corner_heights(plot)
     return max(corners) - scene.between(0, 1) * min(max(corners) - min(corners), 2.2)
@@ -94,7 +94,7 @@ def add_house(scene: Scene, plot: Plot, height: float, roof: str, pitch: float) 
     """A main wing, and perhaps cross wings, a garage or a porch."""
     if not scene.is_open(plot):
         return
-    datum = _datum(scene, plot)
+    datum = ground_floor(scene, plot)
     add_wing(scene, plot, datum + height, roof, pitch)
     for _ in range(scene.rng.integers(0, 4)):
         along = plot.half_length * scene.between(-1, 1)
@@ -113,7 +113,7 @@ def add_house(scene: Scene, plot: Plot, height: float, roof: str, pitch: float) 
 def add_shed(scene: Scene, plot: Plot) -> None:
     if scene.is_open(plot):
         roof = pick_roof(scene, ("flat", "shed", "gable"))
-        add_wing(scene, plot, _datum(scene, plot) + scene.between(2, 3.2), roof, scene.between(0.2, 0.6))
+        add_wing(scene, plot, ground_floor(scene, plot) + scene.between(2, 3.2), roof, scene.between(0.2, 0.6))
 
 
 def add_row(scene: Scene, strip: Plot, height: float, unevenness: float) -> None:
@@ -123,7 +123,7 @@ def add_row(scene: Scene, strip: Plot, height: float, unevenness: float) -> None
     for plot in houses:
         if scene.chance(unevenness):
             roof, pitch = pick_roof(scene, TOWN_ROOFS), scene.between(0.3, 1.2)
-        datum, own = _datum(scene, plot), max(height * (1 + unevenness * scene.between(-0.4, 0.4)), 3)
+        datum, own = ground_floor(scene, plot), max(height * (1 + unevenness * scene.between(-0.4, 0.4)), 3)
         add_wing(scene, plot.grown(0.1).lengthwise() if unevenness > 0.7 else plot.grown(0.1), datum + own, roof, pitch)
         if scene.chance(0.5):
             depth = scene.between(1.5, 6)
@@ -138,7 +138,7 @@ def add_hall(scene: Scene, plot: Plot) -> None:
     plot = plot.lengthwise()
     if not scene.is_open(plot):
         return
-    datum, height, roof = _datum(scene, plot), scene.scale(3.5, 18), pick_roof(scene, HALL_ROOFS)
+    datum, height, roof = ground_floor(scene, plot), scene.scale(3.5, 18), pick_roof(scene, HALL_ROOFS)
     for part in plot.divided(scene.scale(40, 600), scene.scale(40, 600)):
         eaves = datum + height * (1 if scene.chance(0.4) else scene.between(0.8, 1.5))
         add_wing(scene, part.grown(0.3), eaves, roof, scene.between(0.15, 0.5))
@@ -155,7 +155,7 @@ def add_high_rise(scene: Scene, plot: Plot) -> None:
     """A slab or a stepped tower, perhaps on a podium, with balconies."""
     if not scene.is_open(plot):
         return
-    datum, height = _datum(scene, plot), scene.scale(10, 120)
+    datum, height = ground_floor(scene, plot), scene.scale(10, 120)
     if scene.chance(0.3):
         add_wing(scene, plot.grown(scene.between(3, 12)), datum + scene.between(4, 10), "flat", 0)
     add_wing(scene, plot, datum + height, "flat" if height > 25 else pick_roof(scene, TOWN_ROOFS), 0.5)
@@ -172,7 +172,7 @@ def add_round(scene: Scene, x: float, y: float) -> None:
     plot = Plot(x, y, 0, radius, radius)
     if scene.is_open(plot):
         datum, pitch = (
-            _datum(scene, plot),
+            ground_floor(scene, plot),
             scene.between(1, 4) if radius < 5 and scene.chance(0.4) else scene.between(0.01, 0.4),
         )
         top = datum + scene.between(5, 28)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import pi
 
-from model_export.simulation import buildings, terrain
+from model_export.simulation import buildings, complexes, forests, terrain
 from model_export.simulation.scene import PAVED, WALL, YARD, Plot, Scene
 
 
@@ -138,6 +138,7 @@ class LandUse:
     weeds: float = 0  # and of wild growth
     in_rows: bool = False
     is_urban: bool = False
+    grow: Callable[[Scene, Plot], None] | None = None  # plants of its own, once all is built
 
 
 LAND_USES = {
@@ -157,4 +158,13 @@ LAND_USES = {
     "bare": LandUse(trees=4, shrubs=20, weeds=0.2),
     "heaps": LandUse(terrain.heap_earth, trees=8, shrubs=60, clutter=8, weeds=0.3),
     "quarry": LandUse(terrain.dig_quarry, trees=8, shrubs=50, weeds=0.2),
+    "podiums": LandUse(complexes.add_podium, trees=40, shrubs=40, clutter=40, is_urban=True),
+    "mall": LandUse(complexes.add_mall, trees=20, shrubs=30, clutter=20, is_urban=True),
+    "old town": LandUse(complexes.add_old_town, trees=60, shrubs=60, clutter=40, is_urban=True),
+    "station": LandUse(complexes.add_station, clutter=30),
+    "warehouse": LandUse(complexes.add_warehouse, trees=2, clutter=2),
+    "empty": LandUse(),
+    "rainforest": LandUse(grow=forests.grow_rainforest),
+    "thicket": LandUse(trees=450, shrubs=600, grow=forests.grow_undergrowth),
+    "clear-cut": LandUse(shrubs=500, grow=forests.grow_clear_cut),
 }

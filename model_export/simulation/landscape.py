@@ -23,11 +23,20 @@ class Landscape:
     highway: float = 0.3
     cliffs: float = 0
     pylons: float = 0.15
+    coast: float = 0
+    smooth: float = 0.05
+    street_wires: float = 0.1
+    least_size: float = 0  # metres that a scene needs to show what is particular to it
+    least_density: float = 0  # pulses per m², likewise
 
 
 LANDSCAPES = {
     "village": Landscape(
-        (0.01, 0.15), (70, 150), {"houses": 7, "fields": 1, "wood": 1, "orchard": 0.5, "park": 1}, 0.9
+        (0.01, 0.15),
+        (70, 150),
+        {"houses": 7, "fields": 1, "wood": 1, "orchard": 0.5, "park": 1},
+        streets=0.9,
+        street_wires=0.5,
     ),
     "city": Landscape(
         (0.003, 0.12),
@@ -85,14 +94,82 @@ LANDSCAPES = {
         river=0.05,
         cliffs=0.8,
     ),
+    "downtown": Landscape(
+        (0.003, 0.07),
+        (90, 260),
+        {"podiums": 6, "mall": 2, "station": 1.2, "high-rises": 1, "plazas": 1, "car park": 0.5, "park": 0.5},
+        streets=1,
+        lake=0.03,
+        highway=0.2,
+        pylons=0,
+        least_size=270,
+    ),
+    "old-town": Landscape(
+        (0.003, 0.25),
+        (60, 170),
+        {"old town": 7, "courtyards": 1, "podiums": 0.7, "plazas": 0.7, "park": 0.5},
+        streets=0.8,
+        lake=0.03,
+        highway=0.05,
+        pylons=0,
+    ),
+    "logistics": Landscape(
+        (0.001, 0.02),
+        (500, 1100),
+        {"warehouse": 6, "mall": 1.5},
+        streets=1,
+        lake=0,
+        river=0,
+        highway=0,
+        pylons=0,
+        smooth=0.5,
+        least_size=700,
+    ),
+    "plain": Landscape(
+        (0.0005, 0.05),
+        (150, 500),
+        {"empty": 6, "fields": 1.5, "bare": 1, "car park": 0.7, "pitch": 0.5, "park": 0.7, "halls": 0.5},
+        streets=0.15,
+        lake=0.15,
+        river=0.1,
+        highway=0.15,
+        cliffs=0.3,
+        smooth=0.8,
+    ),
+    "coast": Landscape(
+        (0.003, 0.15),
+        (100, 400),
+        {"empty": 4, "bare": 1, "scrub": 2, "houses": 1.5, "wood": 1, "fields": 1},
+        streets=0.1,
+        lake=0,
+        river=0,
+        highway=0,
+        pylons=0,
+        coast=1,
+        smooth=0.5,
+    ),
+    "forest": Landscape(
+        (0.05, 0.8),
+        (120, 400),
+        {"rainforest": 5, "thicket": 3, "clear-cut": 1},
+        streets=0.02,
+        lake=0.03,
+        river=0.03,
+        highway=0.1,
+        cliffs=0.1,
+        pylons=0.1,
+        smooth=0,
+        least_density=3,
+    ),
 }
 
 
 def build_scene(landscape: Landscape, size: float, rng: np.random.Generator) -> Scene:
     scene = Scene(size, rng)
-    terrain.raise_hills(scene, scene.scale(*landscape.slopes))
+    terrain.raise_hills(scene, scene.scale(*landscape.slopes), scene.chance(landscape.smooth))
     for chance, shape in (
         (landscape.cliffs, terrain.cut_cliffs),
+        (landscape.coast, terrain.cut_coast),
         (landscape.lake, terrain.flood),
         (landscape.river, terrain.dig_river),
         (landscape.highway, roads.lay_highway),
@@ -109,6 +186,8 @@ def build_scene(landscape: Landscape, size: float, rng: np.random.Generator) -> 
     for block, use in zip(blocks, uses, strict=True):
         if use.build:
             use.build(scene, block)
+        if use.is_urban and scene.chance(landscape.street_wires):
+            _line_street(scene, block)
     _dress(scene, blocks, uses)
     return scene
 
@@ -130,6 +209,15 @@ def _divide(scene: Scene, plot: Plot, longest: float, streets: float) -> list[Pl
     return blocks
 
 
+def _line_street(scene: Scene, block: Plot) -> None:
+    """Poles and wires along one side of a block, among street trees."""
+    verge = block.sides(0.5)[scene.rng.integers(4)]
+    add_power_line(scene, is_high_voltage=False, route=verge)
+    flora = replace(plants.Flora.random(scene, scene.between(0, 1)), height=scene.between(6, 16))
+    trees = 2 * verge.half_length / scene.scale(8, 40)
+    plants.add_trees(scene, *scene.open_spots(verge.grown(3), trees), flora)
+
+
 def _dress(scene: Scene, blocks: list[Plot], uses: list[LandUse]) -> None:
     closure, hedges, lushness = scene.between(0, 1), scene.between(0.1, 0.8), scene.between(0.15, 1)
     patches = 0.7 * scene.noise(25) + 0.7 * scene.noise(max(4, 3 * scene.cell))
@@ -147,6 +235,8 @@ def _dress(scene: Scene, blocks: list[Plot], uses: list[LandUse]) -> None:
 
 def _plant(scene: Scene, block: Plot, use: LandUse, flora: plants.Flora, lushness: float, patches: np.ndarray) -> None:
     hectares = block.area / HECTARE
+    if use.grow:
+        use.grow(scene, block)
     if use.is_urban:
         flora = replace(flora, height=min(flora.height, scene.between(6, 20)), conifers=flora.conifers / 2)
     crowding = min(12 / flora.height, 1.5) * scene.between(0.3, 1) * (lushness if use.is_urban else 1)

@@ -94,10 +94,10 @@ def add_hedge(scene: Scene, line: Plot, closure: float) -> None:
             scene.solids.append(body._replace(tilt_along=slope, extinction=extinction, opacity=opacity, roughness=0.05))
 
 
-def sow(scene: Scene, plot: Plot, height: float, patchiness: np.ndarray | None) -> None:
-    """An even crop, or wild growth that follows a noise raster."""
+def sow(scene: Scene, plot: Plot, height: float, patchiness: np.ndarray | None, cover: float | None = None) -> None:
+    """An even crop, or wild growth that follows a noise raster. `cover` is the share of pulses that it stops."""
     cells = scene.cells_of(plot)
     cells = cells[(scene.use.take(cells) <= YARD) & (scene.ground.take(cells) > scene.water_level)]
     growth = 1 if patchiness is None else np.clip(patchiness.take(cells) + scene.between(-1, 0.7), 0, 1.6)
     scene.sward.put(cells, height * growth)
-    scene.sward_cover.put(cells, scene.between(0.25, 0.95))
+    scene.sward_cover.put(cells, cover or scene.between(0.25, 0.95))

@@ -13,7 +13,8 @@ WIRE_PIECE = 3.0  # metres of straight wire
 Strut = tuple[tuple[float, float, float], tuple[float, float, float]]  # along the line, across it, and up
 
 
-def add_power_line(scene: Scene, is_high_voltage: bool) -> None:
+def add_power_line(scene: Scene, is_high_voltage: bool, route: Plot | None = None) -> None:
+    """Along the length of `route`, or else straight across the scene."""
     if is_high_voltage:
         height, span, arm = scene.scale(18, 55), scene.between(150, 380), scene.between(3.5, 13)
         levels = height * (0.88 - scene.between(0.12, 0.18) * np.arange(scene.rng.integers(1, 4)))
@@ -21,12 +22,16 @@ def add_power_line(scene: Scene, is_high_voltage: bool) -> None:
         shares = (-1, 1) if len(arms) == 3 else (-1, -0.55, 0.55, 1)
         hooks = [(reach * share, level - 0.05 * height) for level, reach in arms for share in shares] + [(0, height)]
     else:
-        height, span = scene.between(7, 13), scene.between(35, 90)
+        height, span = scene.between(6.5, 13), scene.between(25, 80)
         arms = [(height - 0.3, scene.between(0.4, 1.3))]
         hooks = [(arms[0][1] * share, height - 0.2) for share in np.linspace(-1, 1, scene.rng.integers(1, 5))]
-    x, y = scene.rng.uniform(0.2, 0.8, 2) * scene.size
-    route, is_lattice = Plot(x, y, scene.between(0, np.pi), 0, 0), is_high_voltage and scene.chance(0.85)
-    reach = int(scene.size / span) + 1
+        for _ in range(scene.rng.integers(3)):  # a neutral wire and telephone cables, lower on the pole
+            hooks.append((0.15, height * scene.between(0.62, 0.9)))
+    if route is None:
+        x, y = scene.rng.uniform(0.2, 0.8, 2) * scene.size
+        route = Plot(x, y, scene.between(0, np.pi), scene.size, 0)
+    is_lattice = is_high_voltage and scene.chance(0.85)
+    reach = int(route.half_length / span) + 1
     sites = [route.part(index * span, 0, 0.1 * height, 0.1 * height) for index in range(-reach, reach + 1)]
     for site in sites:
         ground = scene.height(site.x, site.y)
@@ -36,7 +41,7 @@ def add_power_line(scene: Scene, is_high_voltage: bool) -> None:
         else:
             struts: list[Strut] = [((0, 0, 0), (0, 0, height)), *(((0, -out, z), (0, out, z)) for z, out in arms)]
             _add_struts(scene, site, ground, struts, 0.011 * height, asprs.TOWER if is_high_voltage else asprs.OTHER)
-    sag = min(span * scene.between(0.012, 0.035), 0.35 * height)
+    sag = min(span * scene.between(0.012, 0.035), 0.3 * height)
     radius = scene.scale(0.012, 0.06) if is_high_voltage else scene.scale(0.005, 0.02)
     across, up = np.array(hooks).T[..., None]
     along = np.linspace(0, 1, int(span / WIRE_PIECE))

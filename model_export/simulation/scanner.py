@@ -12,6 +12,7 @@ from tilelabel import asprs
 
 SILENT = 0  # the code of a surface that returns nothing
 OVERSHOOT = 15.0  # metres scanned past the scene, for pulses that meet something tall inside it
+SURFACE_OPACITY = 0.35  # of water, to a green laser
 SHAPES_AT_ONCE = 2000  # bounds the memory for (shape, pulse) pairs
 
 
@@ -33,6 +34,7 @@ class Sensor:
     most_returns: int
     pattern: str
     stretch: float  # the distance between scan lines over that between their pulses
+    water_depth: float  # metres of water through which it sees the bed: none, unless the laser is green
 
     @classmethod
     def random(cls, scene: Scene, density: float) -> "Sensor":
@@ -47,6 +49,7 @@ class Sensor:
             most_returns=int(scene.rng.choice([1, 2, 2, 4] if is_old else [3, 5, 7])),
             pattern=str(scene.rng.choice(["lines", "zigzag", "arcs", "thinned"])),
             stretch=scene.scale(1, 3) ** (1 if scene.chance(0.7) else -1),
+            water_depth=scene.scale(1.5, 8) if not is_old and scene.chance(0.12) else 0,
         )
 
 
@@ -119,7 +122,7 @@ def _fly(scene: Scene, sensor: Sensor, line: FlightLine, xy: np.ndarray, tables:
     xy = xy.take(keys.argsort(kind="stable"), axis=0)
     cell_start = np.append(0, np.bincount(keys, minlength=cells**2).cumsum())
     pulses = rays.Pulses(xy, line.lean(xy), sensor.footprint)
-    obstacles = _land(scene, pulses)
+    obstacles = _land(scene, sensor, pulses)
     for table, cross in zip(tables, (rays.cross_solids, rays.cross_clumps, rays.cross_rods), strict=True):
         for start in range(0, len(table), SHAPES_AT_ONCE):
             shapes = table[start : start + SHAPES_AT_ONCE]
@@ -151,11 +154,12 @@ def _shadows(shapes: np.ndarray, line: FlightLine, footprint: float) -> np.ndarr
     return np.hstack([np.minimum(*aimed) - reach, np.maximum(*aimed) + reach])
 
 
-def _land(scene: Scene, pulses: rays.Pulses) -> Obstacles:
+def _land(scene: Scene, sensor: Sensor, pulses: rays.Pulses) -> Obstacles:
     """The ground, water and sward under each pulse. Water is a mirror: it answers mostly from straight below."""
     rng = scene.rng
     z = rays.meet_ground(pulses, scene.ground, scene.cell)
     wet = np.flatnonzero(z < scene.water_level)
+    beds = z[wet]
     z[wet] = scene.water_level
     x, y = (pulses.xy + z[:, None] * pulses.lean).T
     obstacles = Obstacles.on_ground(z, np.full(len(z), asprs.GROUND))
@@ -165,10 +169,21 @@ def _land(scene: Scene, pulses: rays.Pulses) -> Obstacles:
         answers = rng.random(len(wet)) < (glint + scene.scale(0.01, 1)) * ripples
         obstacles.codes[wet, 0] = np.where(answers, asprs.WATER, SILENT)
         swell = scene.sample(scene.noise(max(scene.scale(3, 15), 3 * scene.cell)), x[wet], y[wet])
-        obstacles.heights[wet, 0] += swell * (scene.scale(0.015, 0.15) if scene.chance(0.25) else 0.003)
+        obstacles.heights[wet, 0] += swell * (scene.swell or (scene.scale(0.015, 0.1) if scene.chance(0.2) else 0.003))
+        is_seen = scene.water_level - beds < sensor.water_depth * rng.uniform(0.6, 1, len(wet))
+        _show_bed(obstacles, wet[is_seen], beds[is_seen])
     sward = scene.sample(scene.sward, x, y)
     stopped = np.flatnonzero((sward > 0.02) & (rng.random(len(z)) < scene.sample(scene.sward_cover, x, y)))
     obstacles.heights[stopped, 1] = z[stopped] + sward[stopped] * rng.random(len(stopped)) ** scene.between(0.2, 1)
     obstacles.opacities[stopped, 1] = rng.uniform(0.4, 1, len(stopped))
     obstacles.codes[stopped, 1] = asprs.HIGH_VEGETATION
     return obstacles
+
+
+def _show_bed(obstacles: Obstacles, pulses: np.ndarray, beds: np.ndarray) -> None:
+    """Let these pulses pass the water's surface, and end on its bed."""
+    obstacles.heights[pulses, 2] = obstacles.heights[pulses, 0]
+    obstacles.codes[pulses, 2] = obstacles.codes[pulses, 0]
+    obstacles.opacities[pulses, 2] = SURFACE_OPACITY
+    obstacles.heights[pulses, 0] = beds
+    obstacles.codes[pulses, 0] = asprs.GROUND

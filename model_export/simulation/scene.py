@@ -122,6 +122,7 @@ class Scene:
         self.sward = np.zeros(shape, np.float32)  # the height of grass, crops and undergrowth
         self.sward_cover = np.zeros(shape, np.float32)  # the share of pulses that it stops
         self.water_level = -1e6
+        self.swell = 0.0  # metres: the standard deviation of a sea's surface
         self.solids: list[Solid] = []
         self.clumps: list[Clumps] = []
         self.rods: list[Rods] = []

@@ -7,18 +7,18 @@ import numpy as np
 from model_export.simulation.scene import FREE, PAVED, WALL, YARD, Plot, Scene, plot_between
 
 
-def raise_hills(scene: Scene, slope: float) -> None:
-    """Relief with about this mean slope, from whole hillsides down to hummocks."""
+def raise_hills(scene: Scene, slope: float, is_smooth: bool) -> None:
+    """Relief with about this mean slope, from whole hillsides down to hummocks. Smooth land has none of those."""
     metres = np.arange(scene.cells, dtype=np.float32) * scene.cell
     tilt, heading = slope * scene.between(0, 0.9), scene.between(0, 2 * np.pi)
     ground = np.add.outer(metres * float(tilt * np.cos(heading)), metres * float(tilt * np.sin(heading)))
     smoothness = scene.between(0.15, 0.6)
-    for wavelength in (300, 130, 55, 24, 10):
+    for wavelength in (300, 130, 55) if is_smooth else (300, 130, 55, 24, 10):
         octave = scene.noise(wavelength)
-        if scene.chance(0.3):  # sharp ridges, or gullies
+        if not is_smooth and scene.chance(0.3):  # sharp ridges, or gullies
             octave = np.abs(octave) * (1.2 if scene.chance(0.5) else -1.2)
         ground += octave * (0.17 * slope * wavelength * (wavelength / 300) ** smoothness)
-    ruggedness = scene.scale(0.01, 0.05) + slope * scene.scale(0.04, 0.6)
+    ruggedness = scene.scale(0.001, 0.015) if is_smooth else scene.scale(0.01, 0.05) + slope * scene.scale(0.04, 0.6)
     patches = np.clip(0.8 + 0.5 * scene.noise(60), 0.1, 2)
     ground += ruggedness * patches * (scene.noise(5) + 0.5 * scene.noise(max(1.6, 3 * scene.cell)))
     scene.ground = ground - ground.mean()
@@ -76,6 +76,22 @@ def flood(scene: Scene) -> None:
     scene.ground -= np.minimum(basin * scene.scale(3, 30), scene.between(2, 6))
     scene.water_level = float(np.quantile(scene.ground[::4, ::4], scene.between(0.08, 0.5)))
     scene.use[scene.ground < scene.water_level] = YARD
+
+
+def cut_coast(scene: Scene) -> None:
+    """Sea on one side of the scene, then perhaps a beach, and a shore that may be a cliff."""
+    heading = scene.between(0, 2 * np.pi)
+    metres = np.arange(scene.cells, dtype=np.float32) * scene.cell - scene.size / 2
+    inland = np.add.outer(metres * float(np.cos(heading)), metres * float(np.sin(heading)))
+    inland += scene.size * scene.between(-0.1, 0.3) + scene.scale(0.5, 15) * scene.noise(scene.scale(30, 200))
+    beach = (inland + scene.scale(1, 80)) * scene.scale(0.015, 0.12)
+    land = scene.ground - scene.ground.min() + scene.scale(1, 70)
+    shore = np.minimum(np.maximum(inland, 0) * scene.scale(0.3, 12), land)
+    scene.ground = np.maximum(np.minimum(beach, beach[inland < 0].max(initial=0)), -6) + shore
+    if scene.chance(0.8):  # or else the tide is out
+        scene.water_level = 0.0
+        scene.swell = scene.scale(0.01, 0.45)
+    scene.use[inland < 0] = PAVED
 
 
 def winding_path(scene: Scene, bend: float, step: float = 6) -> np.ndarray:
