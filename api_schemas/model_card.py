@@ -9,6 +9,8 @@ from api_schemas.options import Attribute
 ATTRIBUTE_FIELDS: dict[Attribute, tuple[str, ...]] = {"colour": ("red", "green", "blue"), "intensity": ("intensity",)}
 HIGHEST_SOURCE_CODE = 65534
 NO_LABEL = HIGHEST_SOURCE_CODE + 1  # stands for a label that is missing or is no code; 0 may be a class
+VOXEL_FEATURES = 64  # that this version can compute
+POINT_FEATURES = 18
 
 SourceCode = Annotated[int, Field(ge=0, le=HIGHEST_SOURCE_CODE)]
 
@@ -33,6 +35,13 @@ class Preprocessing(BaseModel):
     crop_voxels: int = Field(40_960, ge=256, description="A crop of potential voting holds this many nearest voxels.")
     crop_radius: PositiveFloat | None = Field(None, description="If set, such a crop is a sphere instead.")
     crops_only: bool = Field(False, description="Whether the model always votes by potential, as the papers' do.")
+    voxel_features: int = Field(40, ge=1, le=VOXEL_FEATURES, description="The model reads the first so many.")
+    point_features: int = Field(16, ge=1, le=POINT_FEATURES, description="The same, of a point's features.")
+    low_noise_filter: bool = Field(
+        True,
+        description="Whether points far under the ground are taken out first, if the model has a class for noise. "
+        "A model that has learned from noisy scans does better without.",
+    )
     attributes: tuple[Attribute, ...] = Field((), description="What the model reads besides coordinates and returns.")
     intensity_range: tuple[float, float] = Field((0, 65535), description="Intensities beyond it are clipped.")
 

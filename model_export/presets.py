@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from api_schemas.model_card import Preprocessing
+from api_schemas.model_card import POINT_FEATURES, VOXEL_FEATURES, Preprocessing
 from api_schemas.problem import describe_invalid
 from model_export.networks.pointnest import PointNestConfig
 from model_export.networks.pyramid_point import PyramidPointConfig
@@ -38,36 +38,24 @@ _PYRAMID_POINT_SMALL = _POINTNEST_SMALL.changed(
         "preprocessing.neighbours": 16,
     }
 )
-_POINTNEST_AIRBORNE = _POINTNEST_SMALL.changed(
-    {"steps": 21_000, "variety": Variety(simulated=0.6, bent=0.4, closed_crowns=0.15), "averaged_from": 1}
-)
-_LANDSCAPES = Variety().landscapes
-_POINTNEST_FINISH = _POINTNEST_AIRBORNE.changed(  # the shipped model's second stage, from the first one's weights
-    {
-        "steps": 2500,
-        "seed": 1,
-        "learning_rate": 0.0007,
-        "variety.landscapes": _LANDSCAPES | {"hill-town": 9, "alpine": 2},
-        "variety.closed_crowns": 0.5,
-        "variety.hedges": 0.7,
-        "frozen_from": 0,
-        "averaged_from": 0.2,
-    }
+_AIRBORNE = {  # what readies either network for strangers' tiles
+    "preprocessing.voxel_features": VOXEL_FEATURES,
+    "preprocessing.point_features": POINT_FEATURES,
+    "preprocessing.low_noise_filter": False,
+    "crops_per_step": 4,
+    "crop_voxel_limit": 6500,
+    "variety": Variety(
+        simulated=0.55, faults=0.4, thin_floors=0.25, normalised=0.04, bent=0.35, closed_crowns=0.25, hedges=0.35
+    ),
+    "floor_share": 0.4,
+    "averaged_from": 0.85,
+}
+_POINTNEST_AIRBORNE = _POINTNEST_SMALL.changed(_AIRBORNE | {"steps": 30_000})
+_POINTNEST_FINISH = _POINTNEST_AIRBORNE.changed(  # a further stage, from an earlier one's weights
+    {"steps": 2600, "seed": 2, "learning_rate": 0.002, "frozen_from": 0}
 )
 _PYRAMID_POINT_AIRBORNE = _PYRAMID_POINT_SMALL.changed(
-    {
-        "steps": 3500,
-        "learning_rate": 0.006,
-        "variety": Variety(
-            simulated=0.65,
-            bent=0.4,
-            closed_crowns=0.4,
-            hedges=0.6,
-            landscapes=_LANDSCAPES | {"hill-town": 8, "alpine": 2},
-        ),
-        "frozen_from": 0.75,
-        "averaged_from": 0.85,
-    }
+    _AIRBORNE | {"steps": 3500, "learning_rate": 0.006, "frozen_from": 0.75}
 )
 _POINTNEST_PAPER = Recipe(
     network=PointNestConfig(

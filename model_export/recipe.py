@@ -29,18 +29,42 @@ class Variety(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     simulated: float = Field(0, ge=0, le=1, description="The share of crops that are simulated.")
-    pasted: float = Field(0, ge=0, le=1, description="The share that receive patches of another, real tile.")
+    faults: float = Field(0, ge=0, le=1, description="The share that get noise, offset strips, gaps and the like.")
+    thin_floors: float = Field(0, ge=0, le=1, description="The share of forest crops that lose most of their floor.")
+    normalised: float = Field(0, ge=0, le=1, description="The share with heights above ground for z.")
     bent: float = Field(0, ge=0, le=1, description="The share of real crops that are laid over hills.")
     closed_crowns: float = Field(0, ge=0, le=1, description="The share of real crops whose crowns are made opaque.")
     hedges: float = Field(0, ge=0, le=1, description="The share of real crops that gain made-up hedges.")
     landscapes: dict[str, PositiveFloat] = Field(
-        {"village": 5, "city": 4, "industry": 3, "hill-town": 4, "polder": 1.5, "hills": 4, "alpine": 1.5},
+        {
+            "village": 4,
+            "city": 3,
+            "industry": 2,
+            "hill-town": 6,
+            "polder": 1.3,
+            "hills": 2.5,
+            "alpine": 1.2,
+            "downtown": 5,
+            "old-town": 2,
+            "logistics": 1.3,
+            "plain": 1.5,
+            "coast": 2,
+            "forest": 4,
+        },
         min_length=1,
         description="The weight of each among the simulated scenes.",
     )
     streams: int = Field(
         1, ge=1, le=64, description="Of scenes, which the steps take in turn. With a loader each, none is made twice."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_pasted(cls, fields: object) -> object:
+        """Recipes and checkpoints of 0.1.0 hold a setting that is gone."""
+        if isinstance(fields, dict):
+            return {name: value for name, value in fields.items() if name != "pasted"}
+        return fields
 
 
 class Recipe(BaseModel):
@@ -58,6 +82,9 @@ class Recipe(BaseModel):
     crop_columns: PositiveInt | None = Field(
         description="Occupied voxel columns in a typical square crop. Without it, crops are those of potential voting."
     )
+    crop_voxel_limit: PositiveInt | None = Field(
+        None, description="A square crop with more voxels, as in a tall forest, is cut smaller."
+    )
     variety: Variety | None = None
     optimizer: Literal["muon", "adam", "sgd"] = "muon"
     learning_rate: PositiveFloat
@@ -65,6 +92,9 @@ class Recipe(BaseModel):
     decay: float | None = Field(None, gt=0, le=1, description="Of the rate, per epoch. Without it, a cosine.")
     class_weights: bool = Field(False, description="Weigh each class by 1 / (its share of the points + 0.02).")
     overlap_weight: NonNegativeFloat = Field(0.5, description="Of a soft IoU in the loss.")
+    floor_share: float = Field(
+        0, ge=0, lt=1, description="The least share of a crop's loss that falls on the points near its floor."
+    )
     frozen_from: float = Field(0.6, ge=0, le=1, description="From this share of the run, batch norms are fixed.")
     averaged_from: float = Field(1, ge=0, le=1, description="The result is the mean of the weights from this share on.")
 

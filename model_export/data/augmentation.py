@@ -8,17 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 from model_export.data.tiles import CLASS_BIT, TERRAIN_CELL, Points
-from tilelabel.geometry.terrain import heights_above_ground, sample_raster
-from tilelabel.geometry.voxels import MM_PER_METRE
+from tilelabel.geometry.terrain import sample_raster
 
 SINGLE_RETURN = 0x11
-PATCHES = 4
 HEDGES = 5
-
-
-def _with_anchor(points: Points, is_kept: np.ndarray) -> Points:
-    is_kept[-1] = True
-    return points[np.flatnonzero(is_kept)]
 
 
 def vary_returns(points: Points, rng: np.random.Generator) -> Points:
@@ -28,11 +21,11 @@ def vary_returns(points: Points, rng: np.random.Generator) -> Points:
     if draw < 0.2:
         points.returns[:] = SINGLE_RETURN
     elif draw < 0.35:
-        points = _with_anchor(points, number <= 1)
+        points = points.with_anchor(number <= 1)
         points.returns[rng.random(len(points.returns)) < rng.uniform(0.5, 1.5)] = SINGLE_RETURN
     elif draw < 0.45:
         points.returns = np.minimum(number, 2) | np.minimum(total, 2) << 4
-        points = _with_anchor(points, (number <= 1) | (number >= total))
+        points = points.with_anchor((number <= 1) | (number >= total))
     return points
 
 
@@ -58,7 +51,7 @@ def close_crowns(points: Points, rng: np.random.Generator) -> Points:
     points.xyz[closed, 2] = skin[closed[plant]]
     hidden = ~closed & (own - points.xyz[:, 2] > 1) & (rng.random(len(plant)) < rng.uniform(0.8, 1.1))
     points.returns[rng.random(len(plant)) < rng.uniform(0.7, 1.3)] = SINGLE_RETURN
-    return _with_anchor(points, ~hidden)
+    return points.with_anchor(~hidden)
 
 
 def plant_hedges(points: Points, rng: np.random.Generator) -> None:
@@ -98,37 +91,3 @@ def random_hills(terrains: list[np.ndarray], rng: np.random.Generator) -> Callab
         return exaggeration * (sample_raster(terrain, *cells.T) - terrain.mean()) + xy @ tilt
 
     return height
-
-
-def paste(host: Points, donor: Points, rng: np.random.Generator) -> Points:
-    """Replace a few patches of the host's open land and plants with the donor's, laid on the host's ground."""
-    spots = donor.xyz[np.flatnonzero(~donor.allowed & CLASS_BIT["ground"])]
-    if not len(spots) or not all((each.allowed == CLASS_BIT["ground"]).any() for each in (host, donor)):
-        return host
-    is_built = np.isin(host.allowed, [CLASS_BIT[name] for name in ("building", "tower", "water", "bridge")])
-    is_kept, is_taken = np.ones(len(host.xyz), bool), np.zeros(len(donor.xyz), bool)
-    for spot in spots[rng.integers(len(spots), size=PATCHES), :2]:
-        radius = rng.uniform(3, 10)
-        under, over = (np.square(each.xyz[:, :2] - spot).sum(1) < radius**2 for each in (host, donor))
-        if under.any() and not (under[-1] or is_built[under].any()):
-            is_kept, is_taken = is_kept & ~under, is_taken | over
-    is_taken &= ~np.isin(donor.allowed, [CLASS_BIT[name] for name in ("water", "bridge", "noise", "wire")])
-    patch, cell = donor[np.flatnonzero(is_taken)], 2 * MM_PER_METRE
-    own_heights = heights_above_ground(donor.millimetres(), donor.allowed == CLASS_BIT["ground"], cell)[is_taken]
-    both, is_ground = patch + host, np.append(np.zeros(len(patch.xyz), bool), host.allowed == CLASS_BIT["ground"])
-    patch.xyz[:, 2] += own_heights - heights_above_ground(both.millimetres(), is_ground, cell)[: len(patch.xyz)]
-    return patch + host[np.flatnonzero(is_kept)]
-
-
-def add_noise(points: Points, rng: np.random.Generator) -> Points:
-    """Stray returns below the ground, and far above everything."""
-    ground = np.flatnonzero(points.allowed == CLASS_BIT["ground"])
-    if len(ground) < 200:
-        return points
-    noise = points[rng.choice(ground, rng.integers(1, min(len(ground) // 100, 30)))]
-    count = len(noise.xyz)
-    above = points.xyz[:, 2].max() + rng.uniform(25, 200, count)
-    below = noise.xyz[:, 2] - np.exp(rng.uniform(np.log(1.5), np.log(60), count))
-    noise.xyz[:, 2] = np.where(rng.random(count) < 0.25, above, below)
-    noise.allowed[:] = CLASS_BIT["noise"]
-    return noise + points

@@ -1,61 +1,87 @@
-"""Random crops of real and simulated tiles, with their surroundings."""
+"""Random crops of real and simulated tiles, with their wide context."""
 
 import numpy as np
 
 from api_schemas.model_card import Preprocessing
-from model_export.data import augmentation
+from model_export.data import augmentation, scan_faults
 from model_export.data.corpus import Corpus
+from model_export.data.crop_context import CropContext
 from model_export.data.scenes import pick_simulated
 from model_export.data.tiles import CLASS_BIT, Points, Tile
 from model_export.recipe import Recipe, Variety
-from tilelabel.geometry.surfaces import EMPTY
 from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
-from tilelabel.geometry.wide_context import CELLS_PER_BLOCK, REACH, WideContext, describe_wide_context
+from tilelabel.geometry.wide_context import CELLS_PER_BLOCK, WideContext
 from tilelabel.inference.potentials import crop_around
 
 SPARSEST = 0.15  # points per m², in a recipe with variety
 THINNEST = 0.5  # of a tile's points, in one without
 WIDEST = 160  # voxels across a square crop
+THINNED_REAL = 0.5  # of the real crops
+THINNED_SIMULATED = 0.15
+NEAR_AN_EDGE = 0.25  # of the crops, whose wide context is cut off as if the tile ended
+LARGEST_SHIFT = 10  # metres; it moves the voxel grids
 
 
 def random_crop(
     corpus: Corpus, recipe: Recipe, step: int, is_simulated: bool, rng: np.random.Generator
 ) -> tuple[Points, WideContext]:
-    variety, settings = recipe.variety, recipe.preprocessing
+    variety = recipe.variety
     tile, anchor = pick_simulated(recipe, variety, step, rng) if variety and is_simulated else corpus.pick(rng)
-    density, sparsest = tile.density, SPARSEST if variety else THINNEST * tile.density
-    if density > sparsest and rng.random() < (0.2 if is_simulated else 0.6):
+    is_normalised = variety is not None and rng.random() < variety.normalised
+    if is_normalised:
+        tile = tile.normalised
+    density = tile.density
+    sparsest = SPARSEST if variety else THINNEST * density
+    if density > sparsest and rng.random() < (THINNED_SIMULATED if is_simulated else THINNED_REAL):
         density *= (sparsest / density) ** (rng.random() ** 1.5)
-    voxel = settings.voxel_width
-    occupancy = -np.expm1(-density * voxel**2)  # sparser crops are wider, so that all cost about the same
-    if recipe.crop_columns:
-        reach = voxel * min(np.sqrt(recipe.crop_columns * 2 ** rng.uniform(-1, 1) / occupancy), WIDEST) / 2
-        points = _cut(tile, anchor, density, reach, rng)
-    else:
-        reach = 1.6 * (settings.crop_radius or voxel * min(np.sqrt(settings.crop_voxels / occupancy / np.pi), WIDEST))
-        points = _ball(tile, anchor, reach, settings, rng)
-    cell = settings.block_size / CELLS_PER_BLOCK
-    lowest, corner = _lowest_around(points, tile.lowest(cell, density), tile.points.xyz[anchor, :2], cell)
+    points = _crop(tile, anchor, density, recipe, rng)
+    cell = recipe.preprocessing.block_size / CELLS_PER_BLOCK
+    context = CropContext(points, tile.rasters(cell, density), tile.points.xyz[anchor], cell)
 
     if variety:
-        if rng.random() < variety.pasted:
-            donor, donor_anchor = corpus.pick(rng)
-            if donor.density > density / 2:
-                points = augmentation.paste(points, _cut(donor, donor_anchor, density, reach, rng), rng)
-        points = augmentation.vary_returns(points, rng) if is_simulated else _vary_real(points, variety, density, rng)
-        if not is_simulated and rng.random() < variety.bent and CLASS_BIT["water"] not in points.allowed:  # it is level
-            hills, filled = augmentation.random_hills(corpus.hills, rng), np.argwhere(lowest != EMPTY)
+        if is_simulated or is_normalised:
+            points = augmentation.vary_returns(points, rng)
+        else:
+            points = _vary_real(points, variety, density, rng)
+        if rng.random() < variety.thin_floors:
+            points = scan_faults.thin_forest_floor(points, rng)
+        if rng.random() < variety.faults:
+            points = scan_faults.add_faults(points, rng)
+        context.follow(points, rng)
+        is_level = is_normalised or CLASS_BIT["water"] in points.allowed
+        if not (is_simulated or is_level) and rng.random() < variety.bent:
+            hills = augmentation.random_hills(corpus.hills, rng)
             points.xyz[:, 2] += hills(points.xyz[:, :2])
-            lowest[tuple(filled.T)] += (hills(corner + (filled + 0.5 - REACH) * cell) * MM_PER_METRE).astype(np.int32)
-        if rng.random() < 0.1:
-            points = augmentation.add_noise(points, rng)
-    elif settings.channels:
+            context.lift(hills)
+        if rng.random() < NEAR_AN_EDGE:
+            context.cut_off(rng)
+    elif recipe.preprocessing.channels:
         points.channels = (points.channels * rng.uniform(0.85, 1.15)).clip(0, 255).astype(np.uint8)  # other light
 
-    rotation, shift = augmentation.random_rotation(rng), rng.uniform(-10, 10, 3)  # the shift moves the voxel grids
+    rotation = augmentation.random_rotation(rng)
+    shift = rng.uniform(-LARGEST_SHIFT, LARGEST_SHIFT, 3)
     points.xyz = points.xyz @ rotation.T.astype(np.float32) + shift.astype(np.float32)
-    wide_context = describe_wide_context(lowest, cell * MM_PER_METRE, tuple(corner * MM_PER_METRE))
-    return points, wide_context.rotated(rotation[:2, :2], shift[:2] * MM_PER_METRE)
+    wide_context = context.describe().rotated(rotation[:2, :2], shift[:2] * MM_PER_METRE)
+    return points, wide_context.lifted(shift[2] * MM_PER_METRE, rotation[2, 2])
+
+
+def _crop(tile: Tile, anchor: int, density: float, recipe: Recipe, rng: np.random.Generator) -> Points:
+    """Sparser crops are wider, so that all cost about the same."""
+    settings = recipe.preprocessing
+    voxel = settings.voxel_width
+    occupancy = -np.expm1(-density * voxel**2)  # the share of columns that hold a point
+    if recipe.crop_columns:
+        columns = recipe.crop_columns * 2 ** rng.uniform(-1, 1)
+        reach = voxel * min(np.sqrt(columns / occupancy), WIDEST) / 2
+        points = _cut(tile, anchor, density, reach, rng)
+        if not recipe.crop_voxel_limit:
+            return points
+        voxels = len(voxelize(points.millimetres(), *settings.voxel_mm).centres)
+        if voxels <= recipe.crop_voxel_limit:
+            return points
+        return _cut(tile, anchor, density, reach * np.sqrt(recipe.crop_voxel_limit / voxels), rng)
+    radius = settings.crop_radius or voxel * min(np.sqrt(settings.crop_voxels / occupancy / np.pi), WIDEST)
+    return _ball(tile, anchor, 1.6 * radius, settings, rng)
 
 
 def _vary_real(points: Points, variety: Variety, density: float, rng: np.random.Generator) -> Points:
@@ -91,17 +117,3 @@ def _cut(tile: Tile, anchor: int, density: float, reach: float, rng: np.random.G
     points = tile.points[np.append(chosen[chosen != anchor], anchor)]
     points.xyz -= tile.points.xyz[anchor]
     return points
-
-
-def _lowest_around(
-    points: Points, lowest: np.ndarray, origin: np.ndarray, cell: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The crop's cells of its tile's raster with a margin of REACH, and the corner of the first in the crop's frame."""
-    x, y = points.xyz[:, 0], points.xyz[:, 1]
-    bounds = np.add([[x.min(), y.min()], [x.max(), y.max()]], origin)
-    (west, south), (east, north) = (bounds // cell).clip(0).astype(int)
-    first, past = np.array([west, south]) - REACH, np.array([east, north]) + REACH + 1
-    window = lowest[max(first[0], 0) : past[0], max(first[1], 0) : past[1]]
-    before = (-first).clip(0)
-    window = np.pad(window, np.transpose([before, past - first - before - window.shape]), constant_values=EMPTY)
-    return window, np.array([west, south]) * cell - origin

@@ -7,14 +7,17 @@ import numpy as np
 
 from model_export.data.tiles import CLASS_BIT, CLASSES, TOWER_BOOST, Anchors, Points, Tile, group_by_class, pick_anchor
 from model_export.recipe import Recipe, Variety
+from model_export.simulation.landscape import LANDSCAPES
 from model_export.simulation.simulator import ORIGIN, simulate
 from tilelabel import asprs
 
-CROPS_PER_SCENE = 100
-SCENES_IN_USE = 20  # in each stream
-PULSES = 300_000
+CROPS_PER_SCENE = 70
+SCENES_IN_USE = 40  # in each stream
+PULSES = 250_000  # in a scene
+MOST_PULSES = 500_000  # in one that must be large
+LARGEST_SCENE = 600  # metres, unless its landscape needs more
 DENSITY_QUANTILES = (0.15, 0.5, 1.2, 3.5, 10, 50)  # pulses per m²
-DOUBTFUL_HEIGHTS = ((1, 4), (0.5, 0.3))  # by density; below these, one survey's low plant is another's ground
+DOUBTFUL_HEIGHTS = ((1, 4, 10), (0.5, 0.3, 0.2))  # by density; below these, one survey's low plant is another's ground
 FIRST_SEED = 1 << 40  # above any that a person would give `tilelabel simulate`, so those scans stay unseen
 
 
@@ -38,7 +41,11 @@ def _scene(seed: int, index: int, landscapes: tuple[tuple[str, float], ...]) -> 
     names, weights = zip(*landscapes, strict=True)
     landscape = str(rng.choice(names, p=np.divide(weights, sum(weights))))
     density = np.exp(np.interp(rng.random(), np.linspace(0, 1, len(DENSITY_QUANTILES)), np.log(DENSITY_QUANTILES)))
-    size = min(np.sqrt(PULSES / density), 600)
+    kind = LANDSCAPES[landscape]
+    if density < kind.least_density:
+        density = kind.least_density * 2 ** rng.uniform(0, 3)
+    size = max(min(np.sqrt(PULSES / density), LARGEST_SCENE), kind.least_size)
+    density = min(density, MOST_PULSES / size**2)
     scan = simulate(size, density, FIRST_SEED + int(rng.integers(FIRST_SEED)), landscape)
 
     bits = np.zeros(256, np.uint16)

@@ -1,15 +1,16 @@
 """A labelled tile in memory, each point with the set of classes that it may be."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from api_schemas.model_card import ModelClass, Preprocessing
+from tilelabel.geometry.cell_rasters import LOWEST, cell_rasters
 from tilelabel.geometry.surfaces import EMPTY
-from tilelabel.geometry.terrain import fill_gaps
+from tilelabel.geometry.terrain import fill_gaps, heights_above_ground
 from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
-from tilelabel.geometry.wide_context import lowest_points
 from tilelabel.inference.coverage import Coverage
 
 CLASSES = [  # of the airborne models
@@ -29,6 +30,7 @@ CLASSES = [  # of the airborne models
 CLASS_BIT = {entry.name: 1 << index for index, entry in enumerate(CLASSES)}
 STRIP = 8.0  # metres; points are sorted by strip and then y, so that a crop is a few slices
 TERRAIN_CELL = 10.0  # metres
+NORMALISING_CELL = 1000  # mm
 TOWER_BOOST = 3  # to their chance as anchors: towers have few points, and look much like bare trees
 
 
@@ -44,6 +46,10 @@ class Points:
 
     def __add__(self, other: "Points") -> "Points":
         return Points(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def with_anchor(self, is_kept: np.ndarray) -> "Points":
+        """The points of a mask, and the last one in any case: that is a crop's anchor."""
+        return self[np.append(np.flatnonzero(is_kept[:-1]), len(is_kept) - 1)]
 
     def millimetres(self) -> np.ndarray:
         return np.rint(self.xyz * MM_PER_METRE).astype(np.int32)
@@ -61,7 +67,7 @@ class Tile:
         self._strip_start = np.searchsorted(strips, np.arange(strips[-1] + 2))
         occupied = 1 + np.count_nonzero(np.diff(strips) + 1j * np.diff(self._y // STRIP))
         self.density = len(strips) / (occupied * STRIP**2)  # points per m²
-        self._lowest: dict[tuple[float, int], np.ndarray] = {}
+        self._rasters: dict[tuple[float, int], np.ndarray] = {}
 
     def around(self, x: float, y: float, reach: float) -> np.ndarray:
         """Indices of the points within `reach` in x and in y."""
@@ -72,13 +78,26 @@ class Tile:
         indices = np.concatenate([np.arange(low, high) for low, high in spans])
         return indices[np.abs(self.points.xyz[indices, 0] - x) <= reach]
 
-    def lowest(self, cell: float, density: float) -> np.ndarray:
-        """The raster of lowest points in mm, from the tile thinned to about this density."""
+    def rasters(self, cell: float, density: float) -> np.ndarray:
+        """The stack of cell rasters, from the tile thinned to about this density. `cell` is metres."""
         stride = 3 ** round(np.log(self.density / density) / np.log(3))
-        if (cell, stride) not in self._lowest:
+        if (cell, stride) not in self._rasters:
             xyz = self.points[np.arange(0, len(self._y), stride)].millimetres()
-            self._lowest[cell, stride] = lowest_points(xyz, cell * MM_PER_METRE, *self._shape(cell))
-        return self._lowest[cell, stride]
+            self._rasters[cell, stride] = cell_rasters(xyz, cell * MM_PER_METRE, *self._shape(cell))
+        return self._rasters[cell, stride]
+
+    @cached_property
+    def normalised(self) -> "Tile":
+        """The same points in the same order, with heights above ground for z, as foresters keep their tiles."""
+        points = self.points
+        is_ground = points.allowed == CLASS_BIT["ground"]
+        is_water = points.allowed == CLASS_BIT["water"]
+        xyz = points.xyz.copy()
+        xyz[:, 2] = heights_above_ground(points.millimetres(), is_ground | is_water, NORMALISING_CELL)
+        xyz[is_ground, 2] = 0
+        allowed = points.allowed.copy()
+        allowed[is_water] |= CLASS_BIT["ground"]  # without banks, nothing tells them apart
+        return Tile(self.site, replace(points, xyz=xyz, allowed=allowed))
 
     def coverage(self, settings: Preprocessing) -> Coverage:
         """Of a block around the tile's middle point."""
@@ -89,7 +108,7 @@ class Tile:
     def terrain(self) -> np.ndarray:
         """Ground heights in metres, every TERRAIN_CELL."""
         ground = self.points[np.flatnonzero(self.points.allowed == CLASS_BIT["ground"])]
-        lowest = lowest_points(ground.millimetres(), TERRAIN_CELL * MM_PER_METRE, *self._shape(TERRAIN_CELL))
+        lowest = cell_rasters(ground.millimetres(), TERRAIN_CELL * MM_PER_METRE, *self._shape(TERRAIN_CELL))[LOWEST]
         return fill_gaps(np.where(lowest == EMPTY, 0, lowest / MM_PER_METRE), (lowest != EMPTY).astype(float))
 
     def _shape(self, cell: float) -> list[int]:

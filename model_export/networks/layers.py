@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 from torch import Tensor, nn
 
-from tilelabel.geometry.features import POINT_FEATURES, VOXEL_FEATURES
+from api_schemas.model_card import Preprocessing
 
 LEAK = 0.2
 
@@ -50,7 +50,16 @@ class Unit(nn.Module):
         self.activated = activated
 
     def forward(self, features: Tensor) -> Tensor:
-        result = self.norm(self.linear(features))
+        norm = self.norm
+        if self.training and isinstance(norm, nn.BatchNorm1d) and not norm.training:
+            # A frozen norm is cheaper to apply to the weights than to every voxel.
+            assert norm.running_mean is not None
+            assert norm.running_var is not None
+            scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
+            bias = norm.bias - norm.running_mean * scale
+            result = nn.functional.linear(features, self.linear.weight * scale[:, None], bias)
+        else:
+            result = norm(self.linear(features))
         return activate(result) if self.activated else result
 
     def fold_norm(self) -> None:
@@ -62,15 +71,17 @@ class Unit(nn.Module):
 class Backbone(nn.Module, ABC):
     """From voxel features and the pyramid to one embedding per voxel."""
 
-    def __init__(self, config: SharedConfig, channels: int) -> None:
+    def __init__(self, config: SharedConfig, preprocessing: Preprocessing) -> None:
         super().__init__()
-        self._inputs, self._channels = config.inputs, channels
-        self.input_width = {"features": VOXEL_FEATURES, "coordinates": 3, "constant": 1}[config.inputs] + channels
+        self._inputs = config.inputs
+        self._channels = preprocessing.channels
+        widths = {"features": preprocessing.voxel_features, "coordinates": 3, "constant": 1}
+        self.input_width = widths[config.inputs] + self._channels
 
     def forward(self, features: Tensor, levels: Levels) -> tuple[Tensor, SideLogits]:
         if self._inputs != "features":
             own = levels.positions[0] if self._inputs == "coordinates" else torch.ones_like(features[:, :1])
-            features = torch.cat([own, features[:, VOXEL_FEATURES:]], 1) if self._channels else own
+            features = torch.cat([own, features[:, -self._channels :]], 1) if self._channels else own
         return self.encode(features, levels)
 
     @abstractmethod
@@ -80,9 +91,10 @@ class Backbone(nn.Module, ABC):
 class Head(nn.Module):
     """From a point's own features and its voxel's embedding to class logits."""
 
-    def __init__(self, config: SharedConfig, channels: int, classes: int) -> None:
+    def __init__(self, config: SharedConfig, preprocessing: Preprocessing, classes: int) -> None:
         super().__init__()
-        self.detail = nn.Linear(POINT_FEATURES + channels, config.head[0]) if config.point_head else None
+        point_width = preprocessing.point_features + preprocessing.channels
+        self.detail = nn.Linear(point_width, config.head[0]) if config.point_head else None
         self.layers = nn.Sequential(
             *(Unit(inputs, outputs) for inputs, outputs in pairwise(config.head)),
             nn.Dropout(config.dropout),

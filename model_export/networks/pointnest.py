@@ -64,7 +64,7 @@ def _node(config: PointNestConfig, node: Node, inputs: int, voxel_width: float) 
 
 class PointNest(Backbone):
     def __init__(self, config: PointNestConfig, preprocessing: Preprocessing, classes: int) -> None:
-        super().__init__(config, preprocessing.channels)
+        super().__init__(config, preprocessing)
         self.sources = wiring(config)
         self.stem = Unit(self.input_width, config.stem) if config.stem else nn.Identity()
         self.nodes = nn.ModuleList()

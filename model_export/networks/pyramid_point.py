@@ -29,7 +29,7 @@ class PyramidPoint(Backbone):
     kernel_points: Tensor
 
     def __init__(self, config: PyramidPointConfig, preprocessing: Preprocessing) -> None:
-        super().__init__(config, preprocessing.channels)
+        super().__init__(config, preprocessing)
         widths, attention = config.widths, config.attention
         self.cell = preprocessing.voxel_width
         self.register_buffer("kernel_points", KERNEL_POINTS.clone())

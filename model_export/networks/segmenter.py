@@ -28,7 +28,7 @@ class Segmenter(nn.Module):
             if isinstance(config, PointNestConfig)
             else PyramidPoint(config, preprocessing)
         )
-        self.head = Head(config, preprocessing.channels, classes)
+        self.head = Head(config, preprocessing, classes)
 
     @classmethod
     def load(cls, bundle: Bundle) -> "Segmenter":

@@ -1,7 +1,7 @@
 """Crops, preprocessed and joined into one graph with no edges between them."""
 
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +16,13 @@ from model_export.networks.neighbour_max import gather
 from model_export.networks.segmenter import Segmenter
 from model_export.recipe import Recipe
 from tilelabel.geometry.attributes import pack_readings
+from tilelabel.geometry.features import ABOVE_FLOORS
 from tilelabel.geometry.preprocess import NetworkInputs, preprocess
 from tilelabel.geometry.pyramid import join_pyramids
 
 POINTS_PER_VOXEL = 1.5  # that reach the head and the loss; further points of the same voxel add little
+NEAR_FLOOR = 1.7  # in the units of a point's features: about 1.5 m
+MOST_FLOOR_WEIGHT = 12
 
 
 class Batch(NamedTuple):
@@ -46,6 +49,7 @@ class Lesson(NamedTuple):
     batch: Batch
     points: Tensor
     voxels: Tensor
+    point_weights: Tensor
 
 
 def _padded(rows: np.ndarray) -> Tensor:
@@ -65,6 +69,21 @@ def join(blocks: list[NetworkInputs], points: list[np.ndarray]) -> Batch:
         _padded(np.concatenate([block.grid.voxel_of_point[own] + start for block, own, start in parts])),
         _padded(np.concatenate([block.point_features(own) for block, own, _ in parts])),
     )
+
+
+def _point_weights(features: np.ndarray, crop_sizes: list[int], floor_share: float) -> np.ndarray:
+    """Each point's weight in the loss. Under a canopy, the few points near the floor decide the whole terrain.
+
+    The weights follow from the features and not from the labels, so the probabilities stay calibrated.
+    """
+    weights = np.ones(sum(crop_sizes), np.float32)
+    is_near = (np.abs(features[:, ABOVE_FLOORS]) < NEAR_FLOOR).any(1)
+    for start, end in pairwise(accumulate(crop_sizes, initial=0)):
+        near = start + np.flatnonzero(is_near[start:end])
+        others = end - start - len(near)
+        wanted = others * floor_share / (1 - floor_share)
+        weights[near] = np.clip(wanted / max(len(near), 1), 1, MOST_FLOOR_WEIGHT)
+    return weights
 
 
 class Lessons(Dataset[Lesson]):
@@ -90,7 +109,9 @@ class Lessons(Dataset[Lesson]):
             points.append(chosen)
             of_points.append(crop.allowed[chosen])
             of_voxels.append(crop.allowed[block.grid.members[block.grid.member_start[:-1]]])
-        return Lesson(join(blocks, points), self._mask(of_points), self._mask(of_voxels))
+        batch = join(blocks, points)
+        weights = _point_weights(batch.point_features.numpy(), list(map(len, points)), recipe.floor_share)
+        return Lesson(batch, self._mask(of_points), self._mask(of_voxels), _padded(weights))
 
     def _mask(self, sets: list[np.ndarray]) -> Tensor:
         octets = np.concatenate(sets)[:, None].view(np.uint8)

@@ -10,28 +10,44 @@ from tilelabel.inference.bundle import Bundle
 
 
 def inherit_weights(network: Segmenter, recipe: Recipe, classes: list[ModelClass], parent: Bundle) -> None:
-    """Classes that the parent has by name keep their outputs, and new attributes start with no effect."""
-    earlier, card = Segmenter.load(parent).state_dict(), parent.card
-    weights, names = network.state_dict(), [entry.name.lower() for entry in card.classes]
-    known = {row: names.index(entry.name.lower()) for row, entry in enumerate(classes) if entry.name.lower() in names}
-    outputs = (f"head.layers.{len(network.head.layers) - 1}.", "backbone.side_heads.")
-    added = recipe.preprocessing.channels - card.preprocessing.channels
+    """Classes that the parent has by name keep their outputs. New features and attributes start with no effect."""
+    card = parent.card
+    before, now = card.preprocessing, recipe.preprocessing
+    if before.channels and before.channels != now.channels:
+        raise BadOptionError(f"the model {card.name!r} reads {' and '.join(before.attributes)}: keep those")
+    earlier = Segmenter.load(parent)
+    inherited = earlier.state_dict()
+    weights = network.state_dict()
     misfit = BadOptionError(f"the model {card.name!r} has another network than the recipe")
-    if added and card.preprocessing.channels:
-        raise BadOptionError(f"the model {card.name!r} reads {' and '.join(card.preprocessing.attributes)}: keep those")
-    if weights.keys() != earlier.keys():
+    if weights.keys() != inherited.keys():
         raise misfit
+
+    parent_rows = {entry.name.lower(): row for row, entry in enumerate(card.classes)}
+    names = [entry.name.lower() for entry in classes]
+    shared_rows = [row for row, name in enumerate(names) if name in parent_rows]
+    outputs = (f"head.layers.{len(network.head.layers) - 1}.", "backbone.side_heads.")
     for name, own in weights.items():
-        theirs = earlier[name]
+        theirs = inherited[name]
         if name.startswith(outputs) and own.shape[1:] == theirs.shape[1:]:
-            own[list(known)] = theirs[list(known.values())]
-        elif own.shape == theirs.shape:
-            own.copy_(theirs)
-        elif added and own.ndim == 2 and len(own) == len(theirs) and (own.shape[1] - theirs.shape[1]) % added == 0:
-            groups = (own.shape[1] - theirs.shape[1]) // added  # one, or one for each kernel point
-            own.copy_(torch.nn.functional.pad(theirs.unflatten(1, (groups, -1)), (0, added)).flatten(1))
-        else:
+            own[shared_rows] = theirs[[parent_rows[names[row]] for row in shared_rows]]
+            continue
+        if own.shape != theirs.shape and own.ndim == 2:
+            if name.startswith("head.detail."):
+                theirs = _widened(theirs, theirs.shape[1], now.point_features + now.channels, before.channels)
+            else:
+                theirs = _widened(theirs, earlier.backbone.input_width, network.backbone.input_width, before.channels)
+        if own.shape != theirs.shape:
             raise misfit
+        own.copy_(theirs)
+
+
+def _widened(weights: torch.Tensor, width: int, new_width: int, channels: int) -> torch.Tensor:
+    """An input layer's weights with zeros for the new inputs, which come before the last `channels`."""
+    if new_width < width or weights.shape[1] % width:
+        return weights
+    groups = weights.unflatten(1, (-1, width))  # one, or one for each kernel point
+    features, attributes = groups.split([width - channels, channels], 2)
+    return torch.cat([torch.nn.functional.pad(features, (0, new_width - width)), attributes], 2).flatten(1)
 
 
 def inherit_history(training: Training, parent: Training) -> Training:

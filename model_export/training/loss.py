@@ -11,7 +11,13 @@ def class_weights(points: Tensor) -> Tensor:
     return 1 / (points / points.sum() + _EVENING)
 
 
-def set_loss(logits: Tensor, allowed: Tensor, weights: Tensor | None = None, overlap_weight: float = 0) -> Tensor:
+def set_loss(
+    logits: Tensor,
+    allowed: Tensor,
+    weights: Tensor | None = None,
+    overlap_weight: float = 0,
+    point_weights: Tensor | float = 1,
+) -> Tensor:
     """Minus the log of the probability on the allowed classes, plus a soft IoU that lets rare classes count.
 
     With one class allowed, the first is the cross-entropy. Both arguments are (points, classes). A point with no
@@ -21,9 +27,9 @@ def set_loss(logits: Tensor, allowed: Tensor, weights: Tensor | None = None, ove
     probabilities, permitted = logits.T.contiguous().float().softmax(0), allowed.T.contiguous().float()
     choices = permitted.sum(0)
     is_labelled = choices.clamp(max=1)
-    point_weights = is_labelled if weights is None else weights @ permitted / choices.clamp(min=1)
+    by_class = is_labelled if weights is None else weights @ permitted / choices.clamp(min=1)
     surprise = -torch.log((probabilities * permitted).sum(0) + 1e-6)
-    loss = (surprise * point_weights).sum() / is_labelled.sum().clamp(min=1)
+    loss = (surprise * by_class * point_weights).sum() / (is_labelled * point_weights).sum().clamp(min=1)
     if not overlap_weight:
         return loss
     certain = permitted * (choices == 1)

@@ -84,6 +84,10 @@ def _recipe(request: Request) -> Recipe:
         recipe = find_recipe(
             dataset.preset if dataset else f"pointnest-{'airborne' if request.is_manifest else 'small'}"
         )
+    if parent:  # it cannot do without a feature that it has learned to read
+        for name in ("voxel_features", "point_features"):
+            count = max(getattr(recipe.preprocessing, name), getattr(parent.card.preprocessing, name))
+            recipe = recipe.changed({f"preprocessing.{name}": count})
     if dataset and recipe.network.inputs != "features":
         is_the_papers = recipe == find_recipe(dataset.preset)
         recipe = recipe.with_voxels(dataset.voxel).changed(dataset.settings if is_the_papers else {})

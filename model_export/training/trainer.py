@@ -155,7 +155,7 @@ def _loss(network: Segmenter, lesson: Lesson, recipe: Recipe, weights: Tensor | 
     is_bfloat16_fast = device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     with torch.autocast(device, torch.bfloat16, enabled=is_bfloat16_fast):
         logits, side_logits = batch.logits(network)
-    loss = set_loss(logits, lesson.points.to(device), weights, recipe.overlap_weight)
+    loss = set_loss(logits, lesson.points.to(device), weights, recipe.overlap_weight, lesson.point_weights.to(device))
     if side_logits:
         allowed = [lesson.voxels.to(device)]
         for pool in batch.levels.pools:  # a coarse voxel has the label of the nearest fine one

@@ -25,7 +25,7 @@ def validate(network: Segmenter, card: ModelCard, tiles: list[Tile], device: str
     ensemble = Ensemble([Network(card, TorchBackend(network, device), device == "cuda")])
     codes = np.array([entry.code for entry in card.classes], np.uint8)
     confusion = Confusion(classes=[entry.model_copy(update={"by_height": False}) for entry in card.classes])
-    finds_noise = asprs.has_noise(card.classes)
+    has_noise_class = asprs.has_noise(card.classes)
     stride = 1 if whole else 1 + sum(len(tile.points.xyz) for tile in tiles) // SAMPLED_POINTS
 
     def count(allowed: np.ndarray, predicted: np.ndarray) -> None:
@@ -35,7 +35,7 @@ def validate(network: Segmenter, card: ModelCard, tiles: list[Tile], device: str
     for number, tile in enumerate(tiles):
         points, merger = tile.points, ZoneMerger()
         metres, readings = points.xyz.T.astype(float, order="C"), pack_readings(points.returns, points.channels)
-        blocks = BlockStore.of(metres, readings, card.preprocessing, finds_noise)
+        blocks = BlockStore.of(metres, readings, card.preprocessing, has_noise_class)
         sampled = [key for key, _ in Counter(blocks.sizes()).most_common()[number % stride :: stride]]
         for key in sampled:
             for votes in vote([blocks.load(key)], ensemble):

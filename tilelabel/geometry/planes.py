@@ -9,8 +9,10 @@ import numpy as np
 
 from tilelabel.runtime.kernel import kernel
 
+# The count, the sums of x, y and z, and those of xx, xy, yy, xz, yz and zz.
 Sums = tuple[float, float, float, float, float, float, float, float, float, float]
 NO_POINTS: Sums = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+_LEAST_SPREAD = 0.05  # of a fit's width; points that span less give little slope
 
 
 class Plane(NamedTuple):
@@ -24,29 +26,43 @@ class Plane(NamedTuple):
 
 
 @kernel
-def add_point(sums: Sums, x: float, y: float, z: float) -> Sums:
-    n, sx, sy, sz, xx, xy, yy, xz, yz, zz = sums
-    return n + 1, sx + x, sy + y, sz + z, xx + x * x, xy + x * y, yy + y * y, xz + x * z, yz + y * z, zz + z * z
+def add_point(sums: Sums, x: float, y: float, z: float, weight: float = 1.0) -> Sums:
+    count, sum_x, sum_y, sum_z, xx, xy, yy, xz, yz, zz = sums
+    return (
+        count + weight,
+        sum_x + weight * x,
+        sum_y + weight * y,
+        sum_z + weight * z,
+        xx + weight * x * x,
+        xy + weight * x * y,
+        yy + weight * y * y,
+        xz + weight * x * z,
+        yz + weight * y * z,
+        zz + weight * z * z,
+    )
 
 
 @kernel
 def fit_plane(sums: Sums, width: float) -> Plane:
     """Fit one or more points. Slopes fade to zero where the points span much less than `width`."""
-    n, sx, sy, sz, xx, xy, yy, xz, yz, zz = sums
-    share = 1 / n
-    x, y, z = sx * share, sy * share, sz * share
+    count, sum_x, sum_y, sum_z, xx, xy, yy, xz, yz, zz = sums
+    share = 1 / count
+    x, y, z = sum_x * share, sum_y * share, sum_z * share
+    # From here on, these are covariances.
     xx, xy, yy = xx * share - x * x, xy * share - x * y, yy * share - y * y
     xz, yz, zz = xz * share - x * z, yz * share - y * z, zz * share - z * z
-    ridge = (0.05 * width) ** 2
+    ridge = (_LEAST_SPREAD * width) ** 2
     inverse = 1 / ((xx + ridge) * (yy + ridge) - xy * xy)
-    a, b = (xz * (yy + ridge) - yz * xy) * inverse, (yz * (xx + ridge) - xz * xy) * inverse
-    residual = zz - 2 * (a * xz + b * yz) + a * a * xx + 2 * a * b * xy + b * b * yy
+    slope_x = (xz * (yy + ridge) - yz * xy) * inverse
+    slope_y = (yz * (xx + ridge) - xz * xy) * inverse
+    explained = slope_x * xz + slope_y * yz
+    residual = zz - 2 * explained + slope_x * slope_x * xx + 2 * slope_x * slope_y * xy + slope_y * slope_y * yy
     return Plane(
-        z - a * x - b * y,
-        a,
-        b,
-        np.sqrt(max(residual, 0.0)),
-        np.sqrt(max(zz, 0.0)),
-        np.sqrt(max(xx + yy, 0.0)),
-        np.sqrt((xx - yy) ** 2 + 4 * xy * xy) / (xx + yy + ridge),
+        height=z - slope_x * x - slope_y * y,
+        slope_x=slope_x,
+        slope_y=slope_y,
+        roughness=np.sqrt(max(residual, 0.0)),
+        vertical_spread=np.sqrt(max(zz, 0.0)),
+        horizontal_spread=np.sqrt(max(xx + yy, 0.0)),
+        elongation=np.sqrt((xx - yy) ** 2 + 4 * xy * xy) / (xx + yy + ridge),
     )

@@ -1,4 +1,4 @@
-"""A block turned and lifted, so that each pass over it cuts it into other voxels."""
+"""Test-time rotation: each pass rotates and lifts a block, which cuts it into other voxels."""
 
 import numpy as np
 
@@ -11,16 +11,17 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly, however many ar
 
 
 def rotated_inputs(block: Block, rows: slice | np.ndarray, rotation: int, settings: Preprocessing) -> NetworkInputs:
-    """Preprocess the block's points in `rows`. Turn 0 leaves them as they are."""
-    xyz, readings = block.xyz[rows], block.readings[rows]
+    """Preprocess the block's points in `rows`. Rotation 0 leaves them as they are."""
+    xyz = block.xyz[rows]
+    readings = block.readings[rows]
     if rotation == 0:
         return preprocess(xyz, readings, block.wide_context, settings)
     fraction = rotation * _GOLDEN_RATIO % 1
     cos, sin = np.cos(2 * np.pi * fraction), np.sin(2 * np.pi * fraction)
     rotated = np.empty_like(xyz)
-    rotated[:, 0], rotated[:, 1] = (
-        np.rint(cos * xyz[:, 0] - sin * xyz[:, 1]),
-        np.rint(sin * xyz[:, 0] + cos * xyz[:, 1]),
-    )
-    rotated[:, 2] = xyz[:, 2] + round(fraction * settings.voxel_height * MM_PER_METRE)
-    return preprocess(rotated, readings, block.wide_context.rotated(np.array([[cos, -sin], [sin, cos]])), settings)
+    rotated[:, 0] = np.rint(cos * xyz[:, 0] - sin * xyz[:, 1])
+    rotated[:, 1] = np.rint(sin * xyz[:, 0] + cos * xyz[:, 1])
+    lift = round(fraction * settings.voxel_height * MM_PER_METRE)
+    rotated[:, 2] = xyz[:, 2] + lift
+    wide_context = block.wide_context.rotated(np.array([[cos, -sin], [sin, cos]])).lifted(lift)
+    return preprocess(rotated, readings, wide_context, settings)

@@ -44,7 +44,7 @@ def run_infer(task: InferTask, context: RunContext, on_share: OnShare) -> InferR
 
 
 def _load(task: InferTask, context: RunContext) -> BlockStore:
-    blocks = BlockStore(context.card.preprocessing, finds_noise=asprs.has_noise(context.card.classes))
+    blocks = BlockStore(context.card.preprocessing, has_noise_class=asprs.has_noise(context.card.classes))
     needed = with_neighbours(key for key, _ in task.blocks)
     for tile, file, span in task.context:
         pieces = get(context.scratch.reader(file, [span]), span, PIECE)

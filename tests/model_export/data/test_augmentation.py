@@ -15,20 +15,6 @@ def lawn(rng, slope=0.0):
     )
 
 
-def test_pasted_plants_stand_on_the_hosts_ground_and_spare_its_buildings():
-    rng = np.random.default_rng(0)
-    host, donor = lawn(rng, slope=0.3), lawn(rng, slope=-0.5)
-    host.allowed[host.xyz[:, 1] < -10] = BUILDING
-    is_plant = (abs(donor.xyz[:, :2]).max(1) < 15) & (rng.random(len(donor.xyz)) < 0.5)
-    donor.xyz[is_plant, 2] += 7
-    donor.allowed[is_plant] = VEGETATION
-    mixed = augmentation.paste(host, donor, rng)
-    plants = mixed.xyz[mixed.allowed == VEGETATION]
-    assert len(plants) > 50
-    assert plants[:, 2] - 0.3 * plants[:, 0] == pytest.approx(7, abs=0.8)
-    assert (mixed.allowed == BUILDING).sum() == (host.allowed == BUILDING).sum()
-
-
 def test_hedges_stand_on_open_ground_only():
     points = lawn(rng := np.random.default_rng(0))
     points.allowed[points.xyz[:, 1] < 0] = BUILDING
@@ -47,7 +33,7 @@ def test_hills_follow_the_real_terrain_without_breaks():
     assert abs(np.diff(heights)).max() < 1.5
 
 
-@pytest.mark.parametrize("change", [augmentation.vary_returns, augmentation.close_crowns, augmentation.add_noise])
+@pytest.mark.parametrize("change", [augmentation.vary_returns, augmentation.close_crowns])
 def test_the_anchor_stays_the_last_point(change):
     for seed in range(10):
         points = lawn(rng := np.random.default_rng(seed))

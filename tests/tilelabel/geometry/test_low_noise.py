@@ -11,9 +11,10 @@ def field(density, height=0.0, side=60):
     )
 
 
-def found(bundle, xyz):
+def found(bundle, xyz, is_asked_for=True):
     """The indices of the noise. No block may hold any of them, and every other point must be in one."""
-    store = BlockStore.of(xyz.T.copy(), np.zeros(len(xyz), np.uint8), bundle.card.preprocessing, finds_noise=True)
+    settings = bundle.card.preprocessing.model_copy(update={"low_noise_filter": is_asked_for})
+    store = BlockStore.of(xyz.T.copy(), np.zeros(len(xyz), np.uint8), settings, has_noise_class=True)
     noise = sorted(index for key in store.sizes() for index in store.low_noise(key).tolist())
     seen = {index for key in store.sizes() for index in store.load(key).indices.tolist()}
     assert sorted(set(range(len(xyz))) - seen) == noise
@@ -31,6 +32,10 @@ def found(bundle, xyz):
 )
 def test_points_below_the_ground_are_set_apart(bundle, noise):
     assert found(bundle, np.vstack([noise, field(10)])) == list(range(len(noise)))
+
+
+def test_a_card_can_leave_the_noise_to_its_network(bundle):
+    assert found(bundle, np.vstack([field(0.03, -20), field(10)]), is_asked_for=False) == []
 
 
 @pytest.mark.parametrize("ground", [field(0.5), field(10, side=12)], ids=["under trees", "courtyard"])

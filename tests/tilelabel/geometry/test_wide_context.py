@@ -4,16 +4,48 @@ import pytest
 import tilelabel
 from tests.support.clouds import classes_of, write_las
 from tilelabel.blocks.block_store import BlockStore
+from tilelabel.geometry.sight_lines import REACH
 from tilelabel.geometry.surfaces import EMPTY
-from tilelabel.geometry.wide_context import REACH, describe_wide_context, look_up
+from tilelabel.geometry.wide_context import cell_at, describe_wide_context
 
 SIDE = 2 * REACH + 1
 X, Y = np.mgrid[-REACH : REACH + 1, -REACH : REACH + 1]
 STEPS, LEVEL_RUN, THEN_RISES, GAPS = slice(4), 4, 5, 6
+DESCENTS, COVERED = slice(8, 12), 16
 
 
-def seen_from_the_middle(heights):
-    return describe_wide_context(np.broadcast_to(heights, (SIDE, SIDE)).astype(np.int32), 4800, (0, 0)).features[0, 0]
+def rasters(heights, cover=0):
+    return np.stack([heights, heights, heights + cover, 50 * (heights != EMPTY)]).astype(np.int32)
+
+
+def seen_from_the_middle(heights, cover=0):
+    return describe_wide_context(rasters(heights, cover), 4800, (0, 0)).features[0, 0]
+
+
+def look_up(context, x, y):
+    return context.features[cell_at(context, x, y)]
+
+
+@pytest.mark.parametrize("slope", [0, 500])
+def test_a_court_on_a_roof_is_told_from_one_at_street_level(slope):
+    ring = np.maximum(abs(X), abs(Y))
+    block = slope * X + 30_000 * ((ring > 4) & (ring < 15))
+    on_roof = seen_from_the_middle(block + 12_000 * (ring <= 4))
+    at_street = seen_from_the_middle(block)
+    assert (on_roof[STEPS] < -1).all()  # from both, the first step leads up
+    assert on_roof[DESCENTS] == pytest.approx(np.log1p(6), abs=0.15)
+    assert not at_street[DESCENTS].any()
+
+
+def test_level_land_under_trees_is_told_from_a_bare_level():
+    assert seen_from_the_middle(0 * X)[COVERED] == 0
+    assert seen_from_the_middle(0 * X, cover=9000 * (X > 10))[COVERED] > 1
+
+
+def test_the_reference_heights_ignore_a_pit_and_follow_a_lift():
+    context = describe_wide_context(rasters(1000 - 50_000 * ((X == 2) & (Y == 0))), 4800, (0, 0))
+    assert context.heights[0, 0].tolist() == [1000] * 5
+    assert context.lifted(300, stretch=2).heights[0, 0].tolist() == [2300] * 5
 
 
 @pytest.mark.parametrize("slope", [0, 1000])
@@ -39,7 +71,7 @@ def test_a_lake_is_level_across_its_gaps_and_then_rises():
 
 def test_rotated_points_see_the_same():
     rng = np.random.default_rng(0)
-    plain = describe_wide_context(rng.integers(0, 9000, (90, 90), np.int32), 4800, (-48_000, 0))
+    plain = describe_wide_context(rasters(rng.integers(0, 9000, (90, 90))), 4800, (-48_000, 0))
     rotated = plain.rotated(np.array([[0, -2], [2, 0]]), (7000, 0))
     for x, y in rng.integers([-9, 1], [7, 17], (20, 2)) * 4800 + 2000:
         assert np.array_equal(look_up(plain, x, y), look_up(rotated, 7000 - 2 * y, 2 * x))
