@@ -43,11 +43,10 @@ def label(
     """
     from tilelabel.formats.opening import open_cloud
 
-    given = checked(LabelOptions, {"model": fspath(model), **options})
-    cloud = open_cloud(Path(source), ply_names=given.ply_names)
-    return _label(
-        cloud, Path(destination), given, on_progress, None if reference is None else open_cloud(Path(reference))
-    )
+    label_options = checked(LabelOptions, {"model": fspath(model), **options})
+    cloud = open_cloud(Path(source), ply_names=label_options.ply_names)
+    reference_cloud = None if reference is None else open_cloud(Path(reference))
+    return _label_cloud(cloud, Path(destination), label_options, on_progress, reference_cloud)
 
 
 def label_folder(
@@ -63,16 +62,17 @@ def label_folder(
 ) -> Summary:
     """Label a folder's tiles as one scene, unless `separately`. Results that are up to date are left as they are.
 
-    A bad tile raises nothing: see `Summary.failed`. `reference` is a folder. `options` also takes `output_format`.
+    A tile that fails raises no error, and is listed in `Summary.failed`.
+    `reference` is a folder. `options` are those of `label`, and `output_format`.
     """
     from tilelabel.pipeline.folders import label_tiles
 
-    given, truth = (
-        checked(JobOptions, {"model": fspath(model), **options}),
-        None if reference is None else Path(reference),
-    )
+    job_options = checked(JobOptions, {"model": fspath(model), **options})
+    reference_folder = None if reference is None else Path(reference)
     with explaining_memory_errors(fspath(source)):
-        return label_tiles(Path(source), Path(destination), given, truth, separately, on_progress, on_tile)
+        return label_tiles(
+            Path(source), Path(destination), job_options, reference_folder, separately, on_progress, on_tile
+        )
 
 
 def label_points(
@@ -87,11 +87,17 @@ def label_points(
     from tilelabel.pipeline.arrays import Labelled
     from tilelabel.products.array_outputs import LabelArrays
 
-    fields = {name: values for name in FIELD_NAMES if (values := options.pop(name, None)) is not None}
-    if (given := checked(LabelOptions, {"model": fspath(model), **options})).products:
+    fields = {}
+    for name in FIELD_NAMES:
+        values = options.pop(name, None)
+        if values is not None:
+            fields[name] = values
+    label_options = checked(LabelOptions, {"model": fspath(model), **options})
+    if label_options.products:
         raise BadOptionError("bad option products: they are files, so they come only from labelling a file")
+    cloud = cloud_in_memory(points, fields)
     arrays = LabelArrays()
-    report = _label(cloud_in_memory(points, fields), arrays, given, on_progress)
+    report = _label_cloud(cloud, arrays, label_options, on_progress)
     assert arrays.classes is not None
     return Labelled(report, arrays.classes, arrays.confidence, arrays.height_above_ground)
 
@@ -112,7 +118,7 @@ def evaluate(
     return compare(Path(predicted), Path(reference), merge_vegetation, on_progress)
 
 
-def _label(
+def _label_cloud(
     cloud: "PointCloud",
     destination: "Path | LabelArrays",
     options: LabelOptions,

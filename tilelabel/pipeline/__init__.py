@@ -1,4 +1,4 @@
-"""The four stages, a module each: inspect, tile, infer and stitch.
+"""The four stages, a module each: inspect, tile, infer and stitch. Start at `run`, which shows them in order.
 
-`run` turns them into tasks, which an executor carries out in this process or on workers.
+The scheduler turns them into tasks, and an executor carries those out in this process or on workers.
 """

@@ -1,6 +1,7 @@
-"""What the steps of one run share within a process."""
+"""What the tasks of one run share within a process."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -20,23 +21,32 @@ from tilelabel.runtime.resources import Resources
 from tilelabel.runtime.scratch import ScratchStore
 
 
+@dataclass
 class Tile:
-    def __init__(self, cloud: PointCloud, destination: Path | LabelArrays, reference: PointCloud | None = None) -> None:
-        self.cloud, self.destination, self.reference = cloud, destination, reference
-        self.outputs: Outputs | ArrayOutputs | None = None
+    """A cloud to label, and where its result goes."""
+
+    cloud: PointCloud
+    destination: Path | LabelArrays
+    reference: PointCloud | None = None  # the same points, with classes to score against
+    outputs: Outputs | ArrayOutputs | None = field(default=None, init=False)  # see `RunContext.outputs`
+
+    @property
+    def clouds(self) -> list[PointCloud]:
+        return [self.cloud, self.reference] if self.reference else [self.cloud]
 
     @property
     def output_format(self) -> OutputFormat | None:
         return format_of(self.destination) if isinstance(self.destination, Path) else None
 
     def check_destination(self, options: LabelOptions) -> None:
+        """Raise unless every output file can be written, and none of them is an input."""
         if isinstance(self.destination, Path):
-            inputs = [cloud.path for cloud in (self.cloud, self.reference) if isinstance(cloud, CloudFile)]
+            inputs = [cloud.path for cloud in self.clouds if isinstance(cloud, CloudFile)]
             check_outputs(self.destination, options, inputs)
 
 
 class RunContext:
-    """Several `bundles` vote as an ensemble. The tile that was last used stays open."""
+    """The options, the models, the scratch store, and a way to open each tile by its number."""
 
     def __init__(
         self,
@@ -46,17 +56,28 @@ class RunContext:
         options: LabelOptions,
         resources: Resources,
     ) -> None:
-        self.tile, self.scratch, self.bundles = lru_cache(1)(open_tile), scratch, bundles
-        self.options, self.resources, self.card = options, resources, bundles[0].card
-        self.rules, self.crs = ClassRules(self.card.classes, options), parse_crs(options.crs)
-        self.passes = options.votes * len(bundles)
+        self.tile = lru_cache(maxsize=1)(open_tile)  # the last one used stays open
+        self.scratch = scratch
+        self.bundles = bundles  # several vote as an ensemble
+        self.options = options
+        self.resources = resources
+        self.card = bundles[0].card
+        self.rules = ClassRules(self.card.classes, options)
+        self.crs = parse_crs(options.crs)
+        self.passes = options.votes * len(bundles)  # of a network over each block
 
     @cached_property
     def ensemble(self) -> Ensemble:
         networks = [load_network(bundle, self.options.device, self.resources.backend) for bundle in self.bundles]
         return Ensemble(networks, self.options.votes, self.options.voting)
 
+    @property
+    def provider(self) -> str:
+        """The device or back end that runs the networks. Asking loads them."""
+        return self.ensemble.networks[0].provider
+
     def outputs(self, tile: Tile, frame: MetricFrame) -> Outputs | ArrayOutputs:
+        """What writes the tile's result. It is made once, and raises then whatever would stop the writing."""
         if tile.outputs is None:
             if isinstance(tile.destination, Path):
                 tile.outputs = Outputs(tile.cloud, tile.destination, self.options, self.rules, frame, self.crs)
@@ -64,6 +85,7 @@ class RunContext:
                 tile.outputs = ArrayOutputs(tile.cloud, tile.destination, self.options, self.rules, frame)
         return tile.outputs
 
-    def labels(self, tile: Tile, points: int) -> Labels:
+    def new_labels(self, tile: Tile, point_count: int) -> Labels:
+        """Empty label columns for some or all of a tile's points."""
         is_scored = tile.reference is not None or self.options.evaluate
-        return Labels(points, tile.cloud.has_class_field, self.rules, self.options, is_scored)
+        return Labels(point_count, tile.cloud.has_class_field, self.rules, self.options, is_scored)

@@ -1,19 +1,23 @@
-"""Labelling a folder of tiles in this process."""
+"""Labelling a folder of tiles in this process. Results that are up to date are left as they are."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from api_schemas.job import JobOptions
+from api_schemas.report import Report
 from api_schemas.summary import Summary, TileOutcome
 from tilelabel.errors import BadFileError, TilelabelError
 from tilelabel.evaluation.pooling import summarize
 from tilelabel.formats.opening import open_cloud
-from tilelabel.formats.output import output_paths
+from tilelabel.formats.output import format_of, output_paths
 from tilelabel.inference.bundle import BACKBONE_FILE, CARD_FILE, HEAD_FILE, Bundle, find_ensemble
 from tilelabel.pipeline.context import Tile
 from tilelabel.pipeline.local import local_executor
 from tilelabel.pipeline.run import Run
+from tilelabel.pipeline.scheduler import Scheduler
+from tilelabel.pipeline.tasks import StitchResult
 from tilelabel.runtime.paths import shown
 from tilelabel.runtime.progress import OnProgress
 from tilelabel.runtime.resources import Resources
@@ -30,44 +34,90 @@ def label_tiles(
     on_progress: OnProgress | None,
     on_tile: Callable[[TileOutcome], None] | None,
 ) -> Summary:
-    resources, tiles = Resources.from_environment(), tiles_in(source)
+    """See `tilelabel.label_folder`."""
+    resources = Resources.from_environment()
+    tiles = tiles_in(source)
     bundles = find_ensemble(options.model, resources.models_dir)
-    references = partners(tiles, reference) if reference else [None] * len(tiles)
-    if reference and not any(references):
-        raise BadFileError(f"no file in {shown(reference)} has the name of a tile, so nothing could be scored")
-    inputs = [*tiles, *(tiles_in(reference) if reference else ())]
-    results, stamps = destinations(tiles, destination, options.output_format, options, inputs), list(map(stamp, tiles))
+    folder = _Folder(tiles, destination, reference, options, bundles)
+    with local_executor(folder.open_tile, bundles, options, on_progress, resources) as executor:
+        run = Run(executor, len(tiles), separately)
+        return summarize(folder.label(run), on_tile)
 
-    def open_tile(number: int) -> Tile:
-        path, truth = tiles[number], references[number]
-        if stamp(path) != stamps[number]:
+
+class _Folder:
+    """The input, reference and result of each tile, by its number, and their resume notes."""
+
+    def __init__(
+        self,
+        tiles: list[Path],
+        destination: Path,
+        reference_folder: Path | None,
+        options: JobOptions,
+        bundles: list[Bundle],
+    ) -> None:
+        self._tiles = tiles
+        self._reference_folder = reference_folder
+        self._options = options
+        self._references = partners(tiles, reference_folder) if reference_folder else [None] * len(tiles)
+        inputs = list(tiles)
+        if reference_folder:
+            if not any(self._references):
+                folder_name = shown(reference_folder)
+                raise BadFileError(f"no file in {folder_name} has the name of a tile, so nothing could be scored")
+            inputs += tiles_in(reference_folder)
+        self._results = destinations(tiles, destination, options.output_format, options, inputs)
+        self._stamps = [stamp(path) for path in tiles]
+        self._settings = [options.model_dump_json(exclude={"device"}), _digest_models(bundles)]
+        self._digests: dict[int, str] = {}  # of all that each tile's result depends on
+        self._up_to_date: set[int] = set()
+
+    def open_tile(self, number: int) -> Tile:
+        path = self._tiles[number]
+        if stamp(path) != self._stamps[number]:
             raise BadFileError(f"{shown(path)} changed during the run")
-        return Tile(
-            open_cloud(path, ply_names=options.ply_names), results[number], open_cloud(truth) if truth else None
-        )
+        cloud = open_cloud(path, ply_names=self._options.ply_names)
+        reference_path = self._references[number]
+        reference = open_cloud(reference_path) if reference_path else None
+        return Tile(cloud, self._results[number], reference)
 
-    def outcomes(run: Run) -> Iterator[TileOutcome]:
-        settings, made_from, up_to_date = [options.model_dump_json(exclude={"device"}), _digest(bundles)], {}, set()
-        for number in run.layout.order:
-            around, truth = [stamps[other] for other in run.layout.neighbours(number)], references[number]
-            made_from[number] = basis([*settings, stamps[number], *around, stamp(truth) if truth else ""])
-            if report := up_to_date_report(output_paths(results[number], options), made_from[number]):
-                up_to_date.add(number)
-                yield TileOutcome(name=shown(tiles[number].name), status="up to date", report=report)
-        for number, outcome in run.label(skipped=up_to_date):
+    def label(self, run: Run) -> Iterator[TileOutcome]:
+        for number, outcome in run.label(partial(self._earlier_result, run.scheduler)):
+            name = shown(self._tiles[number].name)
             if isinstance(outcome, TilelabelError):
-                yield TileOutcome(name=shown(tiles[number].name), status="failed", error=str(outcome))
+                yield TileOutcome(name=name, status="failed", error=str(outcome))
+            elif number in self._up_to_date:
+                yield TileOutcome(name=name, status="up to date", report=outcome.report)
             else:
-                if reference and not references[number]:
-                    outcome.report.warnings.append(f"nothing was scored: {shown(reference)} has no file of its name")
-                if run.errors.keys().isdisjoint(run.layout.neighbours(number)):  # or else it lacked context
-                    write_resume_note(output_paths(results[number], options), made_from[number], outcome.report)
-                yield TileOutcome(name=shown(tiles[number].name), status="labelled", report=outcome.report)
+                self._finish_tile(run.scheduler, number, outcome.report)
+                yield TileOutcome(name=name, status="labelled", report=outcome.report)
 
-    with local_executor(open_tile, bundles, options, on_progress, resources) as executor:
-        return summarize(outcomes(Run(executor, len(tiles), separately)), on_tile)
+    def _earlier_result(self, scheduler: Scheduler, number: int) -> StitchResult | None:
+        """The result of an earlier run, if it had the same settings, tile, neighbours and reference."""
+        neighbour_stamps = [self._stamps[other] for other in scheduler.layout.neighbours(number)]
+        reference_path = self._references[number]
+        reference_stamp = stamp(reference_path) if reference_path else ""
+        self._digests[number] = basis([*self._settings, self._stamps[number], *neighbour_stamps, reference_stamp])
+        report = up_to_date_report(self._output_paths(number), self._digests[number])
+        if not report:
+            return None
+        self._up_to_date.add(number)
+        return StitchResult(report=report, output_format=format_of(self._results[number]))
+
+    def _finish_tile(self, scheduler: Scheduler, number: int, report: Report) -> None:
+        if self._reference_folder and not self._references[number]:
+            report.warnings.append(f"nothing was scored: {shown(self._reference_folder)} has no file of its name")
+        # Next to a tile that failed it lacked context, so the next run must label it again.
+        has_failed_neighbour = any(other in scheduler.errors for other in scheduler.layout.neighbours(number))
+        if not has_failed_neighbour:
+            write_resume_note(self._output_paths(number), self._digests[number], report)
+
+    def _output_paths(self, number: int) -> list[Path]:
+        return output_paths(self._results[number], self._options)
 
 
-def _digest(bundles: Iterable[Bundle]) -> str:
-    files = (bundle.folder / name for bundle in bundles for name in (CARD_FILE, BACKBONE_FILE, HEAD_FILE))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+def _digest_models(bundles: Iterable[Bundle]) -> str:
+    digest = hashlib.sha256()
+    for bundle in bundles:
+        for name in (CARD_FILE, BACKBONE_FILE, HEAD_FILE):
+            digest.update((bundle.folder / name).read_bytes())
+    return digest.hexdigest()

@@ -25,10 +25,10 @@ def local_executor(
     on_progress: OnProgress | None = None,
     resources: Resources | None = None,
 ) -> Iterator[LocalExecutor]:
+    """An executor whose scratch files last until the block ends."""
     with closing(LocalScratchStore()) as scratch:
-        yield LocalExecutor(
-            RunContext(open_tile, scratch, bundles, options, resources or Resources.from_environment()), on_progress
-        )
+        context = RunContext(open_tile, scratch, bundles, options, resources or Resources.from_environment())
+        yield LocalExecutor(context, on_progress)
 
 
 def label_cloud(
@@ -41,8 +41,7 @@ def label_cloud(
     on_progress: OnProgress | None = None,
     resources: Resources | None = None,
 ) -> Report:
-    """Write `cloud` to `destination` with new classes."""
-    with local_executor(
-        lambda _: Tile(cloud, destination, reference), bundles, options, on_progress, resources
-    ) as executor:
-        return Run(executor, 1).label_one().report
+    """Label one cloud, and write the result to `destination`."""
+    tile = Tile(cloud, destination, reference)
+    with local_executor(lambda number: tile, bundles, options, on_progress, resources) as executor:
+        return Run(executor, tile_count=1).label_one().report

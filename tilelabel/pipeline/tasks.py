@@ -1,6 +1,7 @@
-"""What each step is told, and what it answers. Tiles go by their numbers in the run.
+"""The task and the result of each stage. Tiles go by their numbers in the run.
 
-Split jobs keep tasks and results in the database as JSON, so its keys must not change: aliases preserve older ones.
+Split jobs keep these in the database as JSON, and hash it. So its keys and their order must not change, and a field
+that is renamed keeps its stored key as an alias.
 """
 
 from typing import Annotated, ClassVar, Generic, Literal, TypeVar
@@ -18,28 +19,31 @@ from tilelabel.survey.layout import Footprint
 
 
 class Result(BaseModel):
-    seconds: float = 0
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    seconds: float = 0  # that the task took
 
 
 ResultT = TypeVar("ResultT", bound=Result)
 
 
 class Task(BaseModel, Generic[ResultT]):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
     result_type: ClassVar[type[Result]]
 
     stage: Stage
-    name: str = ""  # of its file on the shelf
-    share: float = 0  # of the run, in percent
+    name: str = ""  # of its scratch file; the executor sets it
+    share: float = 0  # of the run's progress, in percent
 
 
 class InspectResult(Result):
-    name: str
+    name: str  # what messages call the tile
     points: int
     frame: MetricFrame
-    footprint: Footprint | None
-    can_seek: bool
-    notes_coding: bool  # whether the writer wants `LasCloud.coding_bits`
-    provider: str
+    footprint: Footprint | None  # where it lies, if that was asked and it has points
+    can_seek: bool  # whether parts of it can be read by separate tasks
+    needs_coding_bits: bool = Field(alias="notes_coding")  # see `PointCloud.coding_bits`
+    provider: str  # the device or back end that runs the network
     warnings: list[str]
 
 
@@ -53,19 +57,19 @@ class InspectTask(Task[InspectResult]):
 
 
 class TileResult(Result):
-    file: str
-    sizes: list[tuple[BlockKey, int]]
-    pieces: Span  # a table, as `split_into_blocks` makes them
-    marks: list[list[Span]]  # for each chunk, the columns of its `Labels`
-    coding_bits: list[Span]
-    kept: int
-    misplaced: int
-    blank: list[Attribute]  # zero at every point
+    file: str  # the scratch file that the spans refer to
+    sizes: list[tuple[BlockKey, int]]  # the points of each block
+    pieces: Span  # a table of where each block's points are, as `split_into_blocks` makes it
+    initial_labels: list[list[Span]] = Field(alias="marks")  # for each chunk, the columns of its `Labels`
+    coding_bits: list[Span]  # for each chunk, if they are needed
+    kept: int  # points that keep their class
+    misplaced: int  # other points that are not numbers, or lie too far out for a block
+    blank: list[Attribute]  # attributes that are zero at every point
     warnings: list[str]
 
 
 class TileTask(Task[TileResult]):
-    """Copy a run of a tile's points to their blocks."""
+    """Copy the points of a tile from index `start` up to `stop` to their blocks."""
 
     result_type = TileResult
     stage: Literal["tile"] = "tile"
@@ -73,23 +77,21 @@ class TileTask(Task[TileResult]):
     start: int
     stop: int
     frame: MetricFrame
-    notes_coding: bool
+    needs_coding_bits: bool = Field(alias="notes_coding")
 
 
 class TileVotes(BaseModel):
-    """What a region's blocks say about the points of one tile."""
+    """The votes of a region's blocks on the points of one tile."""
 
-    file: str
+    file: str  # the scratch file that the spans refer to
     provider: str
-    decided: list[Span] = []
+    decided: list[Span] = []  # arrays of `CHOICE`, for the points that have all their votes
     open: list[tuple[ZoneKey, BlockKey, Span]] = []  # votes on zones that another region shares
-    coverage: list[Coverage] = []
+    coverage: list[Coverage] = []  # one for each block
 
 
 class InferResult(Result):
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
-
-    votes: dict[int, TileVotes] = Field(alias="returns")
+    votes: dict[int, TileVotes] = Field(alias="returns")  # by tile
 
 
 class InferTask(Task[InferResult]):
@@ -97,19 +99,18 @@ class InferTask(Task[InferResult]):
 
     result_type = InferResult
     stage: Literal["infer"] = "infer"
-    blocks: list[tuple[BlockKey, list[int]]]  # each with the tiles that wait for it
-    context: list[tuple[int, str, Span]]  # tile, file and pieces, in the order of the points
+    blocks: list[tuple[BlockKey, list[int]]]  # each with the tiles that wait for its votes
+    # Where the points in and around the blocks are: tile, scratch file and table of pieces, in the order of the points.
+    context: list[tuple[int, str, Span]]
 
 
 class StitchResult(Result):
     report: Report
-    output_format: OutputFormat | None
+    output_format: OutputFormat | None  # None if the labels stay in memory
 
 
 class StitchTask(Task[StitchResult]):
     """Gather a tile's votes, and write its result."""
-
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     result_type = StitchResult
     stage: Literal["stitch"] = "stitch"
@@ -117,7 +118,7 @@ class StitchTask(Task[StitchResult]):
     header: InspectResult
     tiled: list[TileResult] = Field(alias="dealt")
     votes: list[TileVotes] = Field(alias="returns")
-    seconds: dict[Stage, float]
+    seconds: dict[Stage, float]  # that the earlier stages spent on the tile
 
 
 AnyTask = InspectTask | TileTask | InferTask | StitchTask

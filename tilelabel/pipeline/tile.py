@@ -1,4 +1,4 @@
-"""The second step: points go to their blocks, and those that the network will not see get their labels."""
+"""The tile stage: sort points into blocks, and give each point the class that it has unless a vote replaces it."""
 
 import numpy as np
 
@@ -12,36 +12,48 @@ from tilelabel.runtime.scratch import put
 
 
 def run_tile(task: TileTask, context: RunContext, on_share: OnShare) -> TileResult:
-    tile, settings = context.tile(task.tile), context.card.preprocessing
-    cloud, advance = tile.cloud, counting(task.stop - task.start, on_share)
+    tile = context.tile(task.tile)
+    cloud = tile.cloud
+    settings = context.card.preprocessing
+    advance = counting(task.stop - task.start, on_share)
     coding_bits: dict[int, np.ndarray] = {}
-    cloud.coding_bits = coding_bits if task.notes_coding else None
-    pieces, marks, blank, first, kept, misplaced = [NO_PIECES], [], set(settings.attributes), task.start, 0, 0
+    cloud.coding_bits = coding_bits if task.needs_coding_bits else None  # the reading fills it
+
+    piece_tables = [NO_PIECES]
+    initial_labels = []
+    blank_attributes = set(settings.attributes)
+    kept = 0
+    misplaced = 0
+    first_index = task.start  # of the chunk's points
     chunks = with_reference(cloud, tile.reference, settings.attributes, slice(task.start, task.stop))
     with context.scratch.create(task.name) as out:
-        for chunk, classes in chunks:
+        for chunk, reference_classes in chunks:
+            point_count = len(chunk.classes)
             task.frame.to_metres(chunk.xyz)
-            placed, channels = in_range(chunk.xyz), as_channels(chunk.attributes, len(classes), settings)
-            labels = context.labels(tile, len(classes))
-            hidden, keep = labels.start(chunk, placed, classes)
-            marks.append([put(out, column) for column in labels.columns])
-            pieces.append(
-                split_into_blocks(
-                    out, settings, chunk.xyz, pack_readings(chunk.returns, channels), placed & ~hidden, first
-                )
-            )
-            blank = {name for name in blank if not chunk.attributes[name].any()}
-            first, kept, misplaced = first + len(keep), kept + keep.sum(), misplaced + (~placed & ~keep).sum()
-            advance(len(keep))
-        table = np.concatenate(pieces)
+            is_in_range = in_range(chunk.xyz)
+
+            labels = context.new_labels(tile, point_count)
+            is_hidden, is_kept = labels.start(chunk, is_in_range, reference_classes)
+            initial_labels.append([put(out, column) for column in labels.columns])
+
+            readings = pack_readings(chunk.returns, as_channels(chunk.attributes, point_count, settings))
+            is_for_network = is_in_range & ~is_hidden
+            piece_tables.append(split_into_blocks(out, settings, chunk.xyz, readings, is_for_network, first_index))
+
+            blank_attributes = {name for name in blank_attributes if not chunk.attributes[name].any()}
+            kept += is_kept.sum()
+            misplaced += (~is_in_range & ~is_kept).sum()
+            first_index += point_count
+            advance(point_count)
+        pieces = np.concatenate(piece_tables)
         return TileResult(
             file=task.name,
-            sizes=list(block_sizes(table).items()),
-            pieces=put(out, table),
-            marks=marks,
+            sizes=list(block_sizes(pieces).items()),
+            pieces=put(out, pieces),
+            initial_labels=initial_labels,
             coding_bits=[put(out, bits) for bits in coding_bits.values()],
             kept=kept,
             misplaced=misplaced,
-            blank=sorted(blank),
+            blank=sorted(blank_attributes),
             warnings=sorted(cloud.warnings),
         )
