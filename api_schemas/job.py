@@ -1,4 +1,4 @@
-"""Jobs, as the service shows them."""
+"""A job's options and status, as the service shows them."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -9,9 +9,11 @@ from api_schemas.options import AnyCase, FileFormat, LabelOptions, OutputFormat
 from api_schemas.report import Stage
 
 MAX_SET_TILES = 10_000
+MAX_URL_LENGTH = 8000  # characters
+MAX_JOB_NUMBER = 2**53  # JavaScript holds integers exactly up to here
 
 Status = Literal["accepted", "running", "successful", "failed", "dismissed"]
-Delivery = Literal["pending", "delivered", "failed"]
+Delivery = Literal["pending", "delivered", "failed"]  # the state of a job's webhook
 
 
 class JobOptions(LabelOptions):
@@ -22,7 +24,10 @@ class JobOptions(LabelOptions):
     )
 
     def format_for(self, input_format: FileFormat) -> OutputFormat:
-        return self.output_format or ("laz" if input_format == "laz" else "las")
+        """The format of the result for an input in this format."""
+        if self.output_format:
+            return self.output_format
+        return "laz" if input_format == "laz" else "las"
 
 
 class Link(BaseModel):

@@ -1,4 +1,4 @@
-"""Figures about a labelled file. Scores run from 0 to 1."""
+"""Class counts and accuracy scores of a labelled file. Scores run from 0 to 1."""
 
 from pydantic import BaseModel, Field
 

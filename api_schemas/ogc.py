@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from api_schemas.job import JobOptions, Status
+from api_schemas.job import MAX_URL_LENGTH, JobOptions, Status
 from api_schemas.options import RESULT_TYPES, Product
 
 PROCESS_ID = "label"
@@ -14,10 +14,12 @@ RELATIONS = "http://www.opengis.net/def/rel/ogc/1.0"
 EXCEPTIONS = "http://www.opengis.net/def/exceptions/ogcapi-processes-1/1.0"
 
 OutputId = Literal["result", "metrics", Product]
-Url = Annotated[str, Field(min_length=1, max_length=8000)]
+Url = Annotated[str, Field(min_length=1, max_length=MAX_URL_LENGTH)]
 
 
 class Document(BaseModel):
+    """The base of the standard's documents, whose JSON names are in camel case."""
+
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
 
 
@@ -83,11 +85,11 @@ class FileInput(Document):
 
     @model_validator(mode="before")
     @classmethod
-    def _qualified(cls, given: object) -> object:
+    def _wrap_bare_text(cls, given: object) -> object:
         return {"value": given} if isinstance(given, str) else given
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def _check_one_source(self) -> Self:
         if (self.href is None) == (self.value is None):
             raise ValueError("must have either an href, or a value in base64")
         return self
@@ -101,12 +103,15 @@ class Inputs(JobOptions):
 
     @model_validator(mode="before")
     @classmethod
-    def _bare_options(cls, given: object) -> object:
+    def _unwrap_options(cls, given: object) -> object:
         """The standard lets any value come as `{"value": ...}`."""
         if not isinstance(given, dict):
             return given
-        wrapped = {name: each for name, each in given.items() if isinstance(each, dict) and "value" in each}
-        return given | {name: each["value"] for name, each in wrapped.items() if name in JobOptions.model_fields}
+        unwrapped = dict(given)
+        for name, value in given.items():
+            if name in JobOptions.model_fields and isinstance(value, dict) and "value" in value:
+                unwrapped[name] = value["value"]
+        return unwrapped
 
 
 class Format(Document):
@@ -128,36 +133,46 @@ class Subscriber(Document):
     failed_uri: Url | None = None
 
 
-class Wishes(Document):
-    """How a client wants to hear of its job."""
+class ResponseOptions(Document):
+    """The part of an execute request that says which outputs to return, in what form, and which URLs to call back."""
 
     outputs: dict[OutputId, Output] = Field({}, description="By default, all that the job makes.")
     response: Literal["raw", "document"] = "raw"
     subscriber: Subscriber = Subscriber()
 
     @property
-    def wants_content(self) -> bool:
-        return self.response == "raw" and any(each.transmission_mode == "value" for each in self.outputs.values())
+    def wants_raw_value(self) -> bool:
+        """Whether the response is to be an output's own bytes, and not links."""
+        by_value = any(output.transmission_mode == "value" for output in self.outputs.values())
+        return self.response == "raw" and by_value
 
 
-class Execute(Wishes):
+# The body of an execute request.
+class Execute(ResponseOptions):
     inputs: Inputs
 
     @model_validator(mode="after")
-    def _one_content(self) -> Self:
-        if self.wants_content and len(self.outputs) > 1:
+    def _check_single_raw_output(self) -> Self:
+        if self.wants_raw_value and len(self.outputs) > 1:
             raise ValueError("outputs: a raw response by value holds only one, so ask for references or a document")
         return self
 
     @model_validator(mode="after")
-    def _result_format(self) -> Self:
-        if wanted := self.outputs.get("result", Output()).format.media_type:
-            offered = {kind: name for name, kind in RESULT_TYPES.items() if self.inputs.output_format in (None, name)}
-            if wanted not in offered:
-                raise ValueError(f"outputs.result.format.mediaType: with these inputs, must be {' or '.join(offered)}")
-            self.inputs.output_format = offered[wanted]
+    def _apply_result_media_type(self) -> Self:
+        """Set `output_format` from the media type that was requested for the result, if any."""
+        requested = self.outputs.get("result", Output()).format.media_type
+        if not requested:
+            return self
+        formats = {media_type: name for name, media_type in RESULT_TYPES.items()}
+        if self.inputs.output_format:
+            formats = {RESULT_TYPES[self.inputs.output_format]: self.inputs.output_format}
+        if requested not in formats:
+            raise ValueError(f"outputs.result.format.mediaType: with these inputs, must be {' or '.join(formats)}")
+        self.inputs.output_format = formats[requested]
         return self
 
 
-class KeptWishes(Wishes):
-    base_url: str  # for the links in callbacks, which answer no request
+class StoredResponseOptions(ResponseOptions):
+    """What a job's row keeps of its execute request."""
+
+    base_url: str  # for the links in callbacks, which have no request to take it from

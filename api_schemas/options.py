@@ -1,22 +1,31 @@
-"""The options of a labelling run, the same in Python, on the command line and over HTTP."""
+"""The options of a labelling run, the same in Python, on the command line and over HTTP.
 
+A field of `LabelOptions` is accepted at once by the Python functions, the /v1 forms and the OGC process. The command
+also needs a parameter for it in `tilelabel_cli/label.py`.
+"""
+
+from collections.abc import Collection, Iterable
 from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
-from api_schemas.option_lists import NO_DEFAULTS, class_code, pairs, words
+from api_schemas.option_lists import MAX_QUOTED_LENGTH, NO_DEFAULTS, class_code, pairs, words
 
 DEFAULT_MODEL = "pointnest-airborne"
 
-FileFormat = Literal["las", "laz", "ply"]
+FileFormat = Literal["las", "laz", "ply"]  # of an input
 OutputFormat = Literal["las", "laz", "ply", "copc"]
 Product = Literal["dtm", "dsm", "chm", "stac", "view"]
 LengthUnit = Literal["m", "ft", "us-ft"]
 Device = Literal["auto", "cpu", "cuda"]
 Voting = Literal["blocks", "potential"]
-Attribute = Literal["colour", "intensity"]
+Attribute = Literal["colour", "intensity"]  # what a model may read besides coordinates
+
+# What `ply_fields` can map a PLY property to.
 PLY_ROLES = ("x", "y", "z", "classification", "intensity", "red", "green", "blue", "return_number", "number_of_returns")
 FILE_FORMATS: tuple[FileFormat, ...] = get_args(FileFormat)
+
+# File name endings.
 SUFFIXES: dict[OutputFormat, str] = {"copc": ".copc.laz", "las": ".las", "laz": ".laz", "ply": ".ply"}
 PRODUCT_SUFFIXES: dict[Product, str] = {
     "dtm": ".dtm.tif",
@@ -26,6 +35,8 @@ PRODUCT_SUFFIXES: dict[Product, str] = {
     "view": ".view",
 }
 RASTERS: tuple[Product, ...] = ("dtm", "dsm", "chm")
+
+# Media types.
 _COG = "image/tiff; application=geotiff; profile=cloud-optimized"
 RESULT_TYPES: dict[OutputFormat, str] = {
     "las": "application/vnd.las",
@@ -39,7 +50,12 @@ PRODUCT_TYPES: dict[Product, str] = {
     "view": "application/octet-stream",
 }
 
-AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+
+def _lower_case(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_lower_case)  # annotates a choice that may be written in any case
 
 
 class LabelOptions(BaseModel):
@@ -83,56 +99,63 @@ class LabelOptions(BaseModel):
     )
     resolution: float = Field(1, ge=0.1, le=100, description="The rasters' cell size in metres.")
 
+    # These validators accept text or Python collections, and store one normal form as text.
+
     @field_validator("vegetation_heights", mode="before")
     @classmethod
-    def _two_rising_heights(cls, value: object) -> str:
+    def _normalise_heights(cls, value: object) -> str:
+        message = "must be LOW,HIGH in metres with 0 <= LOW <= HIGH, such as 0.5,2"
         parts = value if isinstance(value, list | tuple) else str(value).split(",")
         try:
             low, high = map(float, parts)
-            if 0 <= low <= high:
-                return f"{low:g},{high:g}"
         except (TypeError, ValueError):
-            pass
-        raise ValueError("must be LOW,HIGH in metres with 0 <= LOW <= HIGH, such as 0.5,2")
+            raise ValueError(message) from None
+        if not 0 <= low <= high:
+            raise ValueError(message)
+        return f"{low:g},{high:g}"
 
     @field_validator("crs", mode="before")
     @classmethod
-    def _as_text(cls, value: object) -> str | None:
-        return None if value is None else str(value).strip() or None
+    def _normalise_crs(cls, value: object) -> str | None:
+        if value is None:
+            return None
+        return str(value).strip() or None
 
     @field_validator("keep_classes", "only_classes", mode="before")
     @classmethod
-    def _codes(cls, value: object, field: ValidationInfo) -> str | None:
-        given = [] if value is None else [word.lower() for word in words(value)]
-        leading = [NO_DEFAULTS] if NO_DEFAULTS in given and field.field_name == "keep_classes" else []
-        codes = sorted({class_code(word) for word in given if word not in leading})
-        return ",".join([*leading, *map(str, codes)]) or None
+    def _normalise_codes(cls, value: object, field: ValidationInfo) -> str | None:
+        given = [word.lower() for word in words(value)]
+        keywords: list[str] = []
+        if field.field_name == "keep_classes" and NO_DEFAULTS in given:
+            keywords.append(NO_DEFAULTS)
+        codes = {class_code(word) for word in given if word not in keywords}
+        return _join_or_none([*keywords, *sorted(codes)])
 
     @field_validator("map_classes", mode="before")
     @classmethod
-    def _pairs_of_codes(cls, value: object) -> str | None:
-        given = {} if value is None else pairs(value, "6:64,14:20")
-        return ",".join(f"{class_code(ours)}:{class_code(theirs)}" for ours, theirs in given.items()) or None
+    def _normalise_class_map(cls, value: object) -> str | None:
+        given = pairs(value, example="6:64,14:20")
+        return _join_or_none(f"{class_code(source)}:{class_code(target)}" for source, target in given.items())
 
     @field_validator("ply_fields", mode="before")
     @classmethod
-    def _roles_and_names(cls, value: object) -> str | None:
-        given = {} if value is None else pairs(value, "z:height")
-        if unknown := given.keys() - PLY_ROLES:
-            raise ValueError(f"{min(unknown)[:40]!r} is not one of {', '.join(PLY_ROLES)}")
-        return ",".join(f"{role}:{name}" for role, name in given.items()) or None
+    def _normalise_ply_fields(cls, value: object) -> str | None:
+        given = pairs(value, example="z:height")
+        _check_choices(given, PLY_ROLES)
+        return _join_or_none(f"{role}:{name}" for role, name in given.items())
 
     @field_validator("products", mode="before")
     @classmethod
-    def _known_products(cls, value: object) -> str | None:
-        given = set() if value is None else {word.lower() for word in words(value)}
-        if unknown := given - PRODUCT_SUFFIXES.keys():
-            raise ValueError(f"{min(unknown)[:40]!r} is not one of {', '.join(PRODUCT_SUFFIXES)}")
-        return ",".join(key for key in PRODUCT_SUFFIXES if key in given) or None
+    def _normalise_products(cls, value: object) -> str | None:
+        given = {word.lower() for word in words(value)}
+        _check_choices(given, PRODUCT_SUFFIXES)
+        return _join_or_none(key for key in PRODUCT_SUFFIXES if key in given)
 
     @property
     def product_keys(self) -> list[Product]:
-        return [key for key in PRODUCT_SUFFIXES if key in words(self.products or "")]
+        """`products` as a list."""
+        requested = words(self.products)
+        return [key for key in PRODUCT_SUFFIXES if key in requested]
 
     @property
     def needs_confidence(self) -> bool:
@@ -144,9 +167,21 @@ class LabelOptions(BaseModel):
 
     @property
     def ply_names(self) -> dict[str, str]:
-        return pairs(self.ply_fields or "", "")
+        """`ply_fields` as a mapping from role to property name."""
+        return pairs(self.ply_fields, example="z:height")
 
     @property
     def vegetation_limits(self) -> tuple[float, float]:
+        """`vegetation_heights` as numbers, in metres."""
         low, high = self.vegetation_heights.split(",")
         return float(low), float(high)
+
+
+def _join_or_none(items: Iterable[object]) -> str | None:
+    return ",".join(map(str, items)) or None
+
+
+def _check_choices(given: Iterable[str], choices: Collection[str]) -> None:
+    unknown = set(given) - set(choices)
+    if unknown:
+        raise ValueError(f"{min(unknown)[:MAX_QUOTED_LENGTH]!r} is not one of {', '.join(choices)}")

@@ -1,4 +1,4 @@
-"""What a labelling run did."""
+"""The report of a labelling run."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""What became of a folder of tiles."""
+"""The outcome of labelling a folder of tiles."""
 
 from typing import Literal
 
@@ -8,6 +8,8 @@ from api_schemas.report import Report
 
 
 class TileOutcome(BaseModel):
+    """One tile's status, with its report or its error."""
+
     name: str
     status: Literal["labelled", "up to date", "failed"]
     report: Report | None = None
@@ -15,6 +17,8 @@ class TileOutcome(BaseModel):
 
 
 class Summary(BaseModel):
+    """The outcomes of all tiles, and their reports pooled into one."""
+
     tiles: list[TileOutcome]
     total: Report | None = Field(description="Pooled over the tiles that have a result. Null if none has.")
 

@@ -10,16 +10,17 @@ from jobstore.settings import Settings
 def configure_logging(settings: Settings) -> None:
     handler = logging.StreamHandler()
     if settings.log_format == "json":
-        fields, names = "%(levelname)s %(name)s %(process)s %(message)s", {"levelname": "level", "name": "logger"}
+        fields = "%(levelname)s %(name)s %(process)s %(message)s"
+        names = {"levelname": "level", "name": "logger"}
         handler.setFormatter(JsonFormatter(fields, rename_fields=names, timestamp=True))
     logging.basicConfig(level=logging.INFO, format="%(levelname)s: %(message)s", handlers=[handler], force=True)
     logging.captureWarnings(True)
-    for chatty in ("alembic", "celery", "httpx"):  # httpx would log users' signed URLs
-        logging.getLogger(chatty).setLevel(logging.WARNING)
+    for library in ("alembic", "celery", "httpx"):  # httpx would log users' signed URLs
+        logging.getLogger(library).setLevel(logging.WARNING)
 
 
 def log_job(job_id: str, event: str, level: int = logging.INFO, exc_info: bool = False, **fields: object) -> None:
-    """Values are quoted, so that users' text cannot pass for a line of the log."""
+    """Log an event of a job. Values are quoted, so that a user's text cannot forge a line of the log."""
     details = "".join(f" {name}={value!r}" for name, value in fields.items())
     extra = {"job": job_id, "event": event, **fields}
     logging.getLogger("tilelabel.jobs").log(

@@ -22,7 +22,8 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from api_schemas.options import AnyCase
 
 ENVIRONMENT_PREFIX = "TILELABEL_"
-_HOST, _PORT = r"([a-z0-9_.-]+|\[[0-9a-f:]+\])", r"(:\d{1,5})?"
+_HOST = r"([a-z0-9_.-]+|\[[0-9a-f:]+\])"
+_PORT = r"(:\d{1,5})?"
 
 
 def _like(pattern: str, example: str) -> AfterValidator:

@@ -11,7 +11,7 @@ from jobstore.database.connection import connect, migrate
 from jobstore.database.jobs import JobTable
 from jobstore.database.keys import KeyTable
 from jobstore.database.queue import JobQueue
-from jobstore.database.steps import StepTable
+from jobstore.database.tasks import TaskTable
 from jobstore.database.uploads import UploadTable
 from jobstore.files.file_store import FileStore, FolderStore
 from jobstore.settings import Settings
@@ -19,11 +19,14 @@ from jobstore.settings import Settings
 
 class JobStore:
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.engine = settings, connect(settings)
+        self.settings = settings
+        self.engine = connect(settings)
         self.sessions = sessionmaker(self.engine, expire_on_commit=False)
-        self.jobs, self.queue = JobTable(self.sessions), JobQueue(self.sessions, settings)
-        self.keys, self.uploads = KeyTable(self.sessions), UploadTable(self.sessions, settings)
-        self.steps = StepTable(self.sessions)
+        self.jobs = JobTable(self.sessions)
+        self.queue = JobQueue(self.sessions, settings)
+        self.keys = KeyTable(self.sessions)
+        self.uploads = UploadTable(self.sessions, settings)
+        self.tasks = TaskTable(self.sessions)
 
     @cached_property
     def files(self) -> FileStore:

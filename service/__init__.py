@@ -1,4 +1,4 @@
 """The HTTP API and its web page.
 
-`app` builds it from routes, middleware and background work.
+`app` builds it from routes, middleware and background work, and `job_creation` turns a request into a queued job.
 """

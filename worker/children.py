@@ -13,14 +13,14 @@ STOP_SECONDS = 5
 
 
 def start_child(module: str, settings: Settings) -> subprocess.Popen[bytes]:
-    """Closing its standard input stops it. It has a session of its own, so that Ctrl-C reaches only us."""
+    """Run a module as a child that stops when its standard input closes. Ctrl-C reaches only the parent."""
     command = [sys.executable, "-P", "-m", module]  # -P keeps a `worker.py` in the current folder from shadowing us
     environment = os.environ | settings.as_environment()
     return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, start_new_session=True)
 
 
 def stop_with_parent() -> None:
-    """For the child to call first. SIGQUIT is Celery's cold shutdown too: a running job is handed back."""
+    """Stop this child when its parent ends, by SIGQUIT: Celery's cold shutdown, which hands a running job back."""
 
     def watch() -> None:
         os.read(sys.stdin.fileno(), 1)

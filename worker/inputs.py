@@ -37,8 +37,9 @@ def _from_web(url: str, settings: Settings) -> Iterator[bytes]:
             request = client.build_request("GET", url, headers=as_stored)
             response = client.send(request, stream=True, follow_redirects=True)
             if response.status_code != httpx.codes.OK:
-                may_pass = response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS
-                raise (SourceDownError if may_pass else BadFileError)(f"the URL answered {response.status_code}")
+                is_transient = response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS
+                error_class = SourceDownError if is_transient else BadFileError
+                raise error_class(f"the URL answered {response.status_code}")
             yield from response.iter_raw()
     except httpx.TooManyRedirects as error:
         raise BadFileError("the URL redirects too often") from error
@@ -60,7 +61,8 @@ def _from_s3(url: str) -> Iterator[bytes]:
 def _limited(pieces: Iterable[bytes], limit: int) -> Iterator[bytes]:
     size = 0
     for piece in pieces:
-        if (size := size + len(piece)) > limit:
+        size += len(piece)
+        if size > limit:
             raise BadFileError(f"the input exceeds the limit of {limit:,} bytes")
         yield piece
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from api_schemas.report import Report
 from jobstore.database.queue import failure, success
-from jobstore.database.rows import JobRow, StepRow
+from jobstore.database.rows import JobRow, TaskRow
 from jobstore.files.scratch import scratch_folder
 from jobstore.logs import log_job
 from jobstore.settings import Settings
@@ -18,22 +18,22 @@ from tilelabel.pipeline.local import label_cloud
 from tilelabel.pipeline.run import Run
 from tilelabel.runtime.progress import OnProgress
 from tilelabel.warm_up import warm_up
-from worker.attempts import HandBackError, Record, attempt, patiently
+from worker.attempts import HandBackError, RecordOutcome, attempt, with_database_retries
 from worker.executor import POLL_SECONDS, CeleryExecutor
 from worker.workspace import JobWorkspace
 
-LINGER_SECONDS = 10  # for a job's next steps, while its files and models are at hand
+LINGER_SECONDS = 10  # how long to wait for a job's next tasks, while its files and models are loaded
 
 
 def run_jobs(
     settings: Settings,
     is_stopping: Callable[[], bool] = lambda: False,
-    call_help: Callable[[], None] = lambda: None,
+    wake_worker: Callable[[], None] = lambda: None,
     small_only: bool = False,
 ) -> None:
-    """Work until nothing is waiting, or the worker is asked to stop. A waiting job comes before another's steps."""
+    """Work until nothing is waiting, or the worker is asked to stop. A waiting job comes before another's tasks."""
     warm_up()
-    with closing(JobStore(settings)) as store, _Shift(store, is_stopping, call_help) as shift:
+    with closing(JobStore(settings)) as store, _JobRunner(store, is_stopping, wake_worker) as runner:
         leave_at = 0.0
         while not is_stopping():
             if not store.queue.has_work(small_only):
@@ -41,90 +41,103 @@ def run_jobs(
                     return
                 time.sleep(POLL_SECONDS)
             elif job := store.queue.claim(small_only):
-                shift.run_job(job)
-            elif not small_only and shift.run_step():
+                runner.run_job(job)
+            elif not small_only and runner.run_task():
                 leave_at = time.monotonic() + LINGER_SECONDS
 
 
-class _Shift(ExitStack):
-    """Holds the workshop of the job that was last worked on."""
+class _JobRunner(ExitStack):
+    """Runs jobs and tasks, and keeps the workspace of the job that it last worked on."""
 
-    def __init__(self, store: JobStore, is_stopping: Callable[[], bool], call_help: Callable[[], None]) -> None:
+    def __init__(self, store: JobStore, is_stopping: Callable[[], bool], wake_worker: Callable[[], None]) -> None:
         super().__init__()
-        self._store, self._is_stopping, self._call_help = store, is_stopping, call_help
+        self._store = store
+        self._is_stopping = is_stopping
+        self._wake_worker = wake_worker
         self._workspace: JobWorkspace | None = None
 
     def run_job(self, job: JobRow) -> None:
         log_job(job.id, "started", attempt=job.attempts)
         self._attempt(job, partial(self._label, job))
-        self._leave()
-        self._store.steps.clear_up(self._store.files)
+        self._close_workspace()
+        self._store.tasks.clear_up(self._store.files)
 
-    def run_step(self, job_id: str | None = None) -> bool:
-        """False if none was free."""
-        if step := patiently(self._store.queue.claim_step, job_id):
-            log_job(step.job_id, "started a step", step=step.number, stage=step.stage, attempt=step.attempts)
-            self._attempt(step, partial(self._perform, step))
-        return step is not None
+    def run_task(self, job_id: str | None = None) -> bool:
+        """Claim and run one task, of this job or of any. Returns False if none was unclaimed."""
+        task = with_database_retries(self._store.queue.claim_task, job_id)
+        if task is None:
+            return False
+        log_job(task.job_id, "started a task", task=task.number, stage=task.stage, attempt=task.attempts)
+        self._attempt(task, partial(self._execute, task))
+        return True
 
-    def _attempt(self, row: JobRow | StepRow, work: Callable[[OnProgress], Record]) -> None:
+    def _attempt(self, row: JobRow | TaskRow, work: Callable[[OnProgress], RecordOutcome]) -> None:
         if not attempt(self._store, row, work):
             log_job(row.job_id, "was removed or taken over")
-            if patiently(self._store.queue.was_removed, row.job_id):  # we may have stored a file since
+            if with_database_retries(self._store.queue.was_removed, row.job_id):  # we may have stored a file since
                 self._store.files.remove(row.job_id)
 
-    def _enter(self, job_id: str) -> JobWorkspace:
+    def _open_workspace(self, job_id: str) -> JobWorkspace:
         if self._workspace is None or self._workspace.job_id != job_id:
-            self._leave()
-            self._workspace = JobWorkspace(
-                self._store, job_id, self.enter_context(scratch_folder(self._store.settings))
-            )
+            self._close_workspace()
+            scratch = self.enter_context(scratch_folder(self._store.settings))
+            self._workspace = JobWorkspace(self._store, job_id, scratch)
         return self._workspace
 
-    def _leave(self) -> None:
+    def _close_workspace(self) -> None:
         self._workspace = None
         self.close()
 
-    def _perform(self, step: StepRow, on_progress: OnProgress) -> Record:
-        result = self._enter(step.job_id).perform(step, on_progress)
-        log_job(step.job_id, "finished a step", step=step.number, seconds=round(result.seconds, 1))
-        return partial(self._store.queue.answer, step, result.model_dump_json())
+    def _execute(self, task: TaskRow, on_progress: OnProgress) -> RecordOutcome:
+        result = self._open_workspace(task.job_id).run_task(task, on_progress)
+        log_job(task.job_id, "finished a task", task=task.number, seconds=round(result.seconds, 1))
+        return partial(self._store.queue.store_result, task, result.model_dump_json())
 
-    def _label(self, job: JobRow, on_progress: OnProgress) -> Record:
-        workspace = self._enter(job.id)
-        context, output_format = workspace.context, None
-        if tile := workspace.whole_tile(on_progress):
-            given = tile.cloud, tile.destination, context.bundles, context.options
-            report = label_cloud(*given, reference=tile.reference, on_progress=on_progress)
-            workspace.keep(0, report)
+    def _label(self, job: JobRow, on_progress: OnProgress) -> RecordOutcome:
+        workspace = self._open_workspace(job.id)
+        context = workspace.context
+        output_format = None
+        tile = workspace.unsplit_tile(on_progress)
+        if tile:
+            report = label_cloud(
+                tile.cloud,
+                tile.destination,
+                context.bundles,
+                context.options,
+                reference=tile.reference,
+                on_progress=on_progress,
+            )
+            workspace.store_outputs(0, report)
             output_format = tile.output_format
         else:
             executor = CeleryExecutor(
-                self._store, job, context, on_progress, partial(self._work_on, job), self._call_help
+                self._store, job, context, on_progress, partial(self._work_on, job), self._wake_worker
             )
             if job.tiles:
                 report = self._label_set(job, workspace.tiles, Run(executor, job.tiles, job.separately))
             else:
                 outcome = Run(executor, 1).label_one()
-                report, output_format = outcome.report, outcome.output_format
+                report = outcome.report
+                output_format = outcome.output_format
         log_job(job.id, "labelled", points=report.points, seconds=round(sum(report.seconds.values()), 1))
         return partial(self._store.queue.succeed, job, report, output_format)
 
     def _work_on(self, job: JobRow) -> bool:
         if self._is_stopping():
             raise HandBackError
-        return self.run_step(job.id)
+        return self.run_task(job.id)
 
     def _label_set(self, job: JobRow, tiles: list[JobRow], run: Run) -> Report:
-        reports, errors = [], []
+        reports = []
+        errors = []
         for number, outcome in run.label():
             if isinstance(outcome, TilelabelError):
                 errors.append(outcome)
-                ending = failure(str(outcome), kind_of(outcome))
+                columns = failure(str(outcome), kind_of(outcome))
             else:
                 reports.append(outcome.report)
-                ending = success(outcome.report, outcome.output_format)
-            patiently(self._store.steps.end_tile, job, tiles[number], ending)
+                columns = success(outcome.report, outcome.output_format)
+            with_database_retries(self._store.tasks.end_tile, job, tiles[number], columns)
         if errors:
             raise type(errors[0])(f"{len(errors):,} of {len(tiles):,} tiles failed. The first: {errors[0]}")
         return pool_reports(reports)

@@ -1,4 +1,4 @@
-"""Keeping hold of a job or a step while it runs."""
+"""Renewing the lease on a job or a task while it runs."""
 
 import logging
 import threading
@@ -9,7 +9,7 @@ from sqlalchemy.exc import OperationalError
 
 from api_schemas.report import Stage
 from jobstore.database.queue import JobQueue
-from jobstore.database.rows import JobRow, StepRow
+from jobstore.database.rows import JobRow, TaskRow
 from jobstore.logs import log_job
 from tilelabel.runtime.progress import OnProgress
 
@@ -21,12 +21,13 @@ class JobLostError(Exception):
 
 
 @contextmanager
-def hold(queue: JobQueue, row: JobRow | StepRow) -> Iterator[OnProgress]:
+def hold(queue: JobQueue, row: JobRow | TaskRow) -> Iterator[OnProgress]:
     """Renew the lease from a thread. The progress callback raises JobLostError once the job is no longer ours."""
-    finished, lost = threading.Event(), threading.Event()
+    finished = threading.Event()
+    lost = threading.Event()
     latest: tuple[Stage, int] = (row.stage or "inspect", 0)
 
-    def beat() -> None:
+    def send_heartbeats() -> None:
         while not finished.wait(HEARTBEAT_SECONDS):
             try:
                 if not queue.heartbeat(row, *latest):
@@ -40,7 +41,7 @@ def hold(queue: JobQueue, row: JobRow | StepRow) -> Iterator[OnProgress]:
             raise JobLostError
         latest = stage, int(percent)
 
-    thread = threading.Thread(target=beat, daemon=True)
+    thread = threading.Thread(target=send_heartbeats, daemon=True)
     thread.start()
     try:
         yield on_progress

@@ -29,7 +29,9 @@ def run_worker(settings: Settings) -> None:
     """Work until stopped. One job runs at a time, on all cores, and small ones may run beside it."""
     configure_logging(settings)
     app = create_celery(settings)
-    stopping, busy = mmap.mmap(-1, 1), mmap.mmap(-1, 1)  # flags that the forked child shares, with no lock to be held
+    # One-byte flags that the forked child shares. They have no lock that a killed child could leave held.
+    stopping = mmap.mmap(-1, 1)
+    busy = mmap.mmap(-1, 1)
 
     def is_stopping() -> bool:
         return bool(stopping[0])
@@ -81,8 +83,8 @@ def _sweep(app: Celery, store: JobStore, is_stopping: Callable[[], bool]) -> Non
                 if store.queue.has_work():
                     wake_worker(app)
             elif store.queue.has_work(small_only=True):
-                with start_child("worker.side_lane", store.settings) as lane:
-                    while lane.poll() is None and not is_stopping():
+                with start_child("worker.small_jobs", store.settings) as child:
+                    while child.poll() is None and not is_stopping():
                         time.sleep(0.2)
         except Exception as error:  # whatever is down may come back, and recovery depends on this thread
             logger.warning("Looking for jobs failed: %r", error)

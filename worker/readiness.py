@@ -1,4 +1,4 @@
-"""Whether what the service and the worker depend on answers."""
+"""Checking that the database, the file store and the broker answer."""
 
 import logging
 from collections.abc import Callable
@@ -11,6 +11,8 @@ logger = logging.getLogger(__name__)
 
 
 def unready_parts(store: JobStore, celery: Celery) -> list[str]:
+    """The names of those that do not answer."""
+
     def reach_broker() -> None:
         with celery.connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)

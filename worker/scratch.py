@@ -1,4 +1,4 @@
-"""The file store as the shelf of a split job."""
+"""The scratch store of a split job, kept in the file store so that all workers can read it."""
 
 import os
 import tempfile
@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from jobstore.database.steps import steps_folder
+from jobstore.database.tasks import tasks_folder
 from jobstore.files.file_store import FileStore, StorageError
 from tilelabel.errors import naming_write_errors
 from tilelabel.runtime.scratch import Reader, Span, read_into
@@ -19,25 +19,28 @@ GAP_BYTES = 1 << 20  # cheaper to download than to skip with another request
 _FILE = "file"  # each in a folder of its own, which is what the store removes
 
 
-class StepsLostError(Exception):
-    """A finished step's file is gone, as after restoring a backup."""
+class TaskFilesLostError(Exception):
+    """A finished task's file is gone, as after restoring a backup."""
 
 
 class SharedScratchStore:
     def __init__(self, files: FileStore, job_id: str, scratch: Path) -> None:
-        self._files, self._folder, self._scratch = files, steps_folder(job_id), scratch
+        self._files = files
+        self._folder = tasks_folder(job_id)
+        self._scratch = scratch
         self._copies: list[Path] = []
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
-        self._copies.append(path := self._scratch / name)
+        path = self._scratch / name
+        self._copies.append(path)
         with naming_write_errors("the worker's scratch file"), path.open("wb") as out:
             yield out
         self._files.put(f"{self._folder}/{name}", _FILE, path)
 
     def reader(self, name: str, spans: Iterable[Span]) -> Reader:
         folder = f"{self._folder}/{name}"
-        with _noticing_loss():
+        with _missing_as_lost():
             return partial(_read, self._files.local_path(folder, _FILE) or self._download(folder, spans))
 
     def discard(self, names: Collection[str]) -> None:
@@ -49,7 +52,7 @@ class SharedScratchStore:
             self._copies.pop().unlink(missing_ok=True)
 
     def _download(self, folder: str, spans: Iterable[Span]) -> Path:
-        """A sparse file."""
+        """Download the spans to their own offsets in a sparse local file, and return its path."""
         runs: list[range] = []
         for offset, size in sorted(span for span in spans if span.size):
             start = runs.pop().start if runs and offset - runs[-1].stop < GAP_BYTES else offset
@@ -66,8 +69,8 @@ class SharedScratchStore:
 
 
 def _read(path: Path, offset: int, array: np.ndarray) -> None:
-    """A region of small tiles has more files than a process may keep open."""
-    with _noticing_loss():
+    """Opens the file for each read, since a region of small tiles has more files than a process may keep open."""
+    with _missing_as_lost():
         descriptor = os.open(path, os.O_RDONLY)
     try:
         read_into(descriptor, offset, array)
@@ -76,10 +79,10 @@ def _read(path: Path, offset: int, array: np.ndarray) -> None:
 
 
 @contextmanager
-def _noticing_loss() -> Iterator[None]:
+def _missing_as_lost() -> Iterator[None]:
     try:
         yield
     except (StorageError, FileNotFoundError) as error:
         if isinstance(error, StorageError) and not error.is_missing:
             raise
-        raise StepsLostError from error
+        raise TaskFilesLostError from error

@@ -20,8 +20,8 @@ def connect(settings: Settings) -> Engine:
         url = URL.create("sqlite", database=str(settings.make_data_dir() / "jobs.sqlite"))
         return create_engine(url, connect_args={"timeout": 30}, hide_parameters=True)
     url = make_url(str(settings.database_url)).set(drivername="postgresql+psycopg")
-    patience = {"connect_timeout": 5, "tcp_user_timeout": 20_000}  # seconds, and milliseconds
-    return create_engine(url, connect_args=patience, pool_pre_ping=True, hide_parameters=True)
+    timeouts = {"connect_timeout": 5, "tcp_user_timeout": 20_000}  # seconds, and milliseconds
+    return create_engine(url, connect_args=timeouts, pool_pre_ping=True, hide_parameters=True)
 
 
 def migrate(engine: Engine) -> None:

@@ -15,7 +15,7 @@ Row = TypeVar("Row", JobRow, UploadRow)
 
 
 def discard(session: Session, table: type[Row], *conditions: ColumnElement[bool]) -> list[Row]:
-    """Delete rows. The caller removes their files at once, and the note left here covers a crash or a late write."""
+    """Delete and return rows. The caller removes their files, and a garbage row covers a crash or a late write."""
     rows = list(session.scalars(delete(table).where(*conditions).returning(table)))
     for row in rows:
         session.merge(GarbageRow(job_id=row.id, due=Now() + GRACE_SECONDS))
@@ -23,7 +23,7 @@ def discard(session: Session, table: type[Row], *conditions: ColumnElement[bool]
 
 
 def remove_unless_claimed(sessions: Sessions, job_id: str) -> None:
-    """Call before storing a new job's files. Adding the job takes the note back."""
+    """Schedule a new job's files for removal, before storing them. Adding the job cancels that."""
     with sessions.begin() as session:
         session.add(GarbageRow(job_id=job_id, due=Now() + GRACE_SECONDS))
 

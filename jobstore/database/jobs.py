@@ -9,9 +9,10 @@ from sqlalchemy.exc import IntegrityError
 from api_schemas.job import Status
 from jobstore.database.connection import Sessions
 from jobstore.database.garbage import discard
-from jobstore.database.rows import GarbageRow, JobRow, Now, StepRow, UploadRow
+from jobstore.database.rows import GarbageRow, JobRow, Now, TaskRow, UploadRow
 
-POINTS_PER_SECOND_YIELDED = 100_000  # so a job lets later, smaller ones pass for about ten times its own length
+# A job's rank is its arrival time plus a delay for its size, so later, smaller jobs may overtake it.
+POINTS_PER_SECOND_YIELDED = 100_000  # makes the delay about ten times the job's own run time
 MAX_YIELD_SECONDS = 3600
 
 
@@ -24,10 +25,14 @@ class JobTable:
 
         False if its idempotency key is taken, or one of the uploads that it takes over is gone.
         """
-        yields = MAX_YIELD_SECONDS if job.work is None else min(job.work / POINTS_PER_SECOND_YIELDED, MAX_YIELD_SECONDS)
-        job.rank, job.tiles = Now() + float(yields), len(tiles) or None
+        delay = MAX_YIELD_SECONDS if job.work is None else min(job.work / POINTS_PER_SECOND_YIELDED, MAX_YIELD_SECONDS)
+        job.rank = Now() + float(delay)
+        job.tiles = len(tiles) or None
         for tile in tiles:
-            tile.set_id, tile.owner, tile.options, tile.rank = job.id, job.owner, job.options, 0
+            tile.set_id = job.id
+            tile.owner = job.owner
+            tile.options = job.options
+            tile.rank = 0
         take_uploads = delete(UploadRow).where(UploadRow.id.in_(upload_ids)).returning(UploadRow.id)
         with suppress(IntegrityError), self._sessions() as session:
             if len(session.scalars(take_uploads).all()) == len(upload_ids):
@@ -46,7 +51,7 @@ class JobTable:
     def newest(
         self, owner: str, limit: int, before: int | None = None, conditions: Iterable[ColumnElement[bool]] = ()
     ) -> list[JobRow]:
-        """Without the tiles of sets."""
+        """The owner's jobs, newest first, without the tiles of sets."""
         own = select(JobRow).where(JobRow.owner == owner, JobRow.set_id.is_(None), *conditions)
         query = own.order_by(JobRow.number.desc()).limit(limit)
         with self._sessions() as session:
@@ -61,19 +66,19 @@ class JobTable:
         with self._sessions() as session:
             return session.scalars(select(func.count()).where(JobRow.owner == owner, JobRow.status == "accepted")).one()
 
-    def census(self) -> dict[Status, tuple[int, float]]:
+    def count_by_status(self) -> dict[Status, tuple[int, float]]:
         """For each status in use: how many jobs have it, and the age of the oldest in seconds."""
-        facts = select(JobRow.status, func.count(), Now() - func.min(JobRow.created))
-        query = facts.where(JobRow.set_id.is_(None)).group_by(JobRow.status)
+        columns = select(JobRow.status, func.count(), Now() - func.min(JobRow.created))
+        query = columns.where(JobRow.set_id.is_(None)).group_by(JobRow.status)
         with self._sessions() as session:
             return {status: (count, age) for status, count, age in session.execute(query)}
 
     def remove(self, job: JobRow) -> list[JobRow]:
-        """Returns the rows whose files are to go. A worker that holds the job finds out at its next heartbeat."""
+        """Delete a job, and return its row and its tiles' rows. Its worker finds out at the next heartbeat."""
         return self._remove([job.id])
 
     def remove_finished(self, seconds_ago: float) -> list[JobRow]:
-        """A batch of the jobs that finished before then, unless their webhook is still to be delivered."""
+        """Delete and return a batch of the jobs that finished that long ago, unless their webhook is pending."""
         expired = JobRow.finished < Now() - seconds_ago, JobRow.webhook.is_distinct_from("pending")
         with self._sessions() as session:
             job_ids = session.scalars(select(JobRow.id).where(*expired, JobRow.set_id.is_(None)).limit(1000)).all()
@@ -81,8 +86,9 @@ class JobTable:
 
     def _remove(self, job_ids: Sequence[str]) -> list[JobRow]:
         with self._sessions.begin() as session:
-            rows = [row for key in (JobRow.id, JobRow.set_id) for row in discard(session, JobRow, key.in_(job_ids))]
-            session.execute(delete(StepRow).where(StepRow.job_id.in_(job_ids)))
+            rows = discard(session, JobRow, JobRow.id.in_(job_ids))
+            rows += discard(session, JobRow, JobRow.set_id.in_(job_ids))
+            session.execute(delete(TaskRow).where(TaskRow.job_id.in_(job_ids)))
         return rows
 
     def _find(self, *conditions: ColumnElement[bool]) -> JobRow | None:

@@ -12,11 +12,14 @@ from api_schemas.options import OutputFormat
 from api_schemas.report import Stage
 
 NO_KEY = ""  # the owner of whatever is made while the service asks for no keys
-_UNFINISHED, _QUEUED = text("finished IS NULL"), text("finished IS NULL AND set_id IS NULL")
+_UNFINISHED = text("finished IS NULL")
+_QUEUED = text("finished IS NULL AND set_id IS NULL")
 _IN_A_SET = text("set_id IS NOT NULL")
 
 
 class Now(FunctionElement[float]):
+    """The SQL expression for the present time."""
+
     type = Double()
     inherit_cache = True
 
@@ -37,7 +40,7 @@ class Base(DeclarativeBase):
 
 
 class Leased(Base):
-    """What one worker at a time may hold."""
+    """The columns of a job or a task that one worker at a time holds under a lease."""
 
     __abstract__ = True
 
@@ -101,10 +104,10 @@ class JobRow(Leased):
         return self.id
 
 
-class StepRow(Leased):
-    """A part of a job that any worker may do. It is kept until the job ends."""
+class TaskRow(Leased):
+    """A part of a split job, which any worker may run. It is kept until the job ends."""
 
-    __tablename__ = "steps"
+    __tablename__ = "steps"  # as in existing databases
     __table_args__ = (
         Index("ix_steps_queue", "job_id", "number", sqlite_where=_UNFINISHED, postgresql_where=_UNFINISHED),
         Index("ix_steps_status", "status"),
@@ -112,10 +115,10 @@ class StepRow(Leased):
     )
 
     job_id: Mapped[str]
-    batch: Mapped[str]  # of steps that may run at once
+    batch: Mapped[str]  # names a group of tasks that may run at once
     share: Mapped[float]  # of the job, in percent
-    order: Mapped[str]  # JSON, until it is answered
-    answer: Mapped[str | None]
+    task_json: Mapped[str] = mapped_column("order")  # emptied once there is a result
+    result_json: Mapped[str | None] = mapped_column("answer")
 
 
 class UploadRow(Base):

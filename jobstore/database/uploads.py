@@ -10,7 +10,8 @@ from jobstore.settings import Settings
 
 class UploadTable:
     def __init__(self, sessions: Sessions, settings: Settings) -> None:
-        self._sessions, self._settings = sessions, settings
+        self._sessions = sessions
+        self._settings = settings
 
     def add(self, upload: UploadRow) -> None:
         upload.expires = self._expiry()

@@ -7,7 +7,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-UPLOAD, REFERENCE = "upload", "reference"  # a result or a product is stored under its key
+# The names of a job's input files. A result or a product is stored under its key.
+UPLOAD = "upload"
+REFERENCE = "reference"
+
 PIECE_BYTES = 1 << 20
 
 

@@ -11,7 +11,10 @@ from obstore.store import S3Store
 
 from jobstore.files.file_store import PIECE_BYTES, StorageError
 
-_MIN_PART_BYTES, _MAX_PARTS, _MAX_COPY_BYTES = 5 << 20, 10_000, 5 * 10**9  # S3's own limits
+# S3's own limits.
+_MIN_PART_BYTES = 5 << 20
+_MAX_PARTS = 10_000
+_MAX_COPY_BYTES = 5 * 10**9
 
 
 class BucketStore:

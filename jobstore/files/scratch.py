@@ -23,7 +23,7 @@ def scratch_folder(settings: Settings) -> Iterator[Path]:
 
 
 def remove_dead_scratch(settings: Settings) -> None:
-    """A process that is killed leaves its folder, but not its lock."""
+    """Remove the folders of killed processes, which are those that nothing has locked."""
     for folder in settings.data_dir.glob("scratch/*"):
         with suppress(BlockingIOError, FileNotFoundError):
             if folder.stat().st_mtime < time.time() - _YOUNG_SECONDS:

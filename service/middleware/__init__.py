@@ -1,4 +1,4 @@
-"""Checks that run before a request reaches its route.
+"""What every request passes through before it reaches its route.
 
-They cover API keys, limits, hosts and origins.
+It is timed, and its host, origin, API key and size are checked.
 """

@@ -1,4 +1,4 @@
-"""Keys and limits, all checked before a request's body is read."""
+"""API keys, and the limits on rate, size, disk space and queue length. All are checked before a body is read."""
 
 import math
 import re
@@ -20,114 +20,154 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from jobstore.database.rows import NO_KEY
 from jobstore.settings import Settings
 from jobstore.store import JobStore
-from service.problems import OUTAGES, WAIT_FOR_ROOM, outage, problem
+from service.paths import DOCS_FILES, JOBS, OGC, PAGE_FILES, SETS, UPLOADS
+from service.problems import OUTAGE_ERRORS, RETRY_WHEN_FULL, outage_response, problem_response
 
-JOBS, SETS, UPLOADS, OGC, DOCS_FILES = "/v1/jobs", "/v1/sets", "/v1/uploads", "/ogc", "/docs/static"
-PAGE_FILES = "/page"
+# Every other path needs an API key, once the service has any.
+_PUBLIC_PATHS = frozenset({"/", "/docs", "/openapi.json", "/healthz", "/readyz"})
 _PUBLIC_FOLDERS = (f"{DOCS_FILES}/", f"{PAGE_FILES}/")
-_PUBLIC = frozenset({"/", "/docs", "/openapi.json", "/healthz", "/readyz"})  # all else needs a key
+
+# A browser cannot add a header to a download link, so the web page puts the key in a cookie for these paths.
 _DOWNLOAD_COOKIE = "tilelabel_download"
-_is_download = re.compile(f"{JOBS}/[^/]+/(result|metrics|products/[^/]+)").fullmatch
-_DISK_CHECK_BYTES = 16 << 20
+_DOWNLOAD_PATH = re.compile(f"{JOBS}/[^/]+/(result|metrics|products/[^/]+)")
 
-bearer_key = HTTPBearer(auto_error=False, description="An API key, if the service has any.")  # for the OpenAPI document
+_DISK_CHECK_INTERVAL_BYTES = 16 * 2**20
+
+# Only declares the scheme in the OpenAPI document. The middleware does the checking.
+_bearer_scheme = HTTPBearer(auto_error=False, description="An API key, if the service has any.")
 
 
-async def _owner(request: Request, _: Annotated[object, Depends(bearer_key)]) -> str:
+async def _owner(request: Request, _: Annotated[object, Depends(_bearer_scheme)]) -> str:
     return request.state.owner
 
 
-Owner = Annotated[str, Depends(_owner)]
+Owner = Annotated[str, Depends(_owner)]  # a route's parameter: the name of the caller's API key
 
 
 class AuthAndLimits:
+    """ASGI middleware that rejects a request, or else records its owner and passes it on."""
+
     def __init__(self, app: ASGIApp, store: JobStore) -> None:
-        self._app, self._store, self._settings = app, store, store.settings
+        self._app = app
+        self._store = store
+        self._settings = store.settings
         self._rate = RateLimitItemPerMinute(self._settings.max_requests_per_minute)
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
         self._needs_keys = store.keys.any_made()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in _PUBLIC or scope["path"].startswith(_PUBLIC_FOLDERS):
-            return await self._app(scope, receive, send)
-        request, received = Request(scope), 0
-
-        async def counted_receive() -> Message:
-            """A body of undeclared length meets the limits as it comes."""
-            nonlocal received
-            message = await receive()
-            before, received = received, received + len(message.get("body", b""))
-            check_size(received, self._settings)
-            if before // _DISK_CHECK_BYTES != received // _DISK_CHECK_BYTES:
-                self._check_disk(0)
-            return message
-
-        async def private_send(message: Message) -> None:
-            """A shared cache knows to skip an answer to a key in a header, but not to one in a cookie."""
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).setdefault("Cache-Control", "private")
-            await send(message)
-
+        if scope["type"] != "http" or _is_public(scope["path"]):
+            await self._app(scope, receive, send)
+            return
+        request = Request(scope)
         try:
-            request.state.owner = await run_in_threadpool(self._admit, request)
-        except HTTPException as refusal:
-            await problem(refusal.status_code, refusal.detail, refusal.headers)(scope, receive, send)
-        except OUTAGES as error:
-            await outage(request, error)(scope, receive, send)
+            request.state.owner = await run_in_threadpool(self._check_request, request)
+        except HTTPException as error:
+            response = problem_response(error.status_code, error.detail, error.headers)
+            await response(scope, receive, send)
+        except OUTAGE_ERRORS as error:
+            response = outage_response(request, error)
+            await response(scope, receive, send)
         else:
-            await self._app(scope, counted_receive, private_send)
-        return None
+            await self._app(scope, self._with_body_limits(receive), _with_private_caching(send))
 
-    def _admit(self, request: Request) -> str:
+    def _check_request(self, request: Request) -> str:
+        """Run all checks on the headers, and return the owner."""
         owner = self._authenticate(request)
-        self._check_rate(f"key {owner}" if owner is not None else f"address {request.client and request.client.host}")
         if owner is None:
-            cause = (
-                "the API key is unknown or revoked" if "authorization" in request.headers else "an API key is needed"
-            )
+            address = request.client.host if request.client else None
+            self._check_rate(f"address {address}")
+            has_header = "authorization" in request.headers
+            cause = "the API key is unknown or revoked" if has_header else "an API key is needed"
             raise HTTPException(401, f"{cause}: send Authorization: Bearer KEY", {"WWW-Authenticate": "Bearer"})
+        self._check_rate(f"key {owner}")
+
         if request.method in ("POST", "PATCH"):
             length = int(request.headers.get("content-length", 0))
-            check_size(length, self._settings)
-            self._check_disk(2 * length if request.method == "POST" else length)  # a form is spooled, then copied
+            check_upload_size(length, self._settings)
+            copies = 2 if request.method == "POST" else 1  # a form is spooled to disk, then copied
+            self._check_disk(copies * length)
         if request.method == "POST":
             self._check_creation(request, owner)
         return owner
 
     def _authenticate(self, request: Request) -> str | None:
-        self._needs_keys = self._needs_keys or self._store.keys.any_made()
+        """The name of the request's API key, NO_KEY if the service has no keys, or None if the key is not valid."""
+        if not self._needs_keys:
+            self._needs_keys = self._store.keys.any_made()
         if not self._needs_keys:
             return NO_KEY
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        if not scheme and request.method == "GET" and _is_download(request.scope["path"]):  # which carries no header
-            scheme, secret = "bearer", request.cookies.get(_DOWNLOAD_COOKIE, "")
-        return self._store.keys.name_of(secret.strip()) if scheme.lower() == "bearer" else None
+        is_download = request.method == "GET" and _DOWNLOAD_PATH.fullmatch(request.scope["path"])
+        if not scheme and is_download:
+            secret = request.cookies.get(_DOWNLOAD_COOKIE, "")
+        elif scheme.lower() != "bearer":
+            return None
+        return self._store.keys.name_of(secret.strip())
 
     def _check_rate(self, caller: str) -> None:
-        if not self._limiter.hit(self._rate, caller):
-            wait = self._limiter.get_window_stats(self._rate, caller).reset_time - time.time()
-            detail = f"the limit is {self._rate.amount:,} requests a minute"
-            raise HTTPException(429, detail, {"Retry-After": str(max(math.ceil(wait), 1))})
+        if self._limiter.hit(self._rate, caller):
+            return
+        reset_time = self._limiter.get_window_stats(self._rate, caller).reset_time
+        wait_seconds = max(math.ceil(reset_time - time.time()), 1)
+        detail = f"the limit is {self._rate.amount:,} requests a minute"
+        raise HTTPException(429, detail, {"Retry-After": str(wait_seconds)})
 
-    def _check_disk(self, coming: int) -> None:
-        free = min(shutil.disk_usage(folder).free for folder in (self._settings.data_dir, tempfile.gettempdir()))
-        if free - coming < self._settings.min_free_bytes:
-            raise HTTPException(507, "the service's disk has no room for this upload", WAIT_FOR_ROOM)
+    def _check_disk(self, needed_bytes: int) -> None:
+        folders = (self._settings.data_dir, tempfile.gettempdir())
+        free_bytes = min(shutil.disk_usage(folder).free for folder in folders)
+        if free_bytes - needed_bytes < self._settings.min_free_bytes:
+            raise HTTPException(507, "the service's disk has no room for this upload", RETRY_WHEN_FULL)
 
     def _check_creation(self, request: Request, owner: str) -> None:
-        store, limit, path = self._store, self._settings.max_queued_jobs, request.scope["path"]
-        if path == UPLOADS and store.uploads.count(owner) >= limit:
-            raise HTTPException(429, f"the limit is {limit:,} uploads without a job", WAIT_FOR_ROOM)
-        if path in (JOBS, SETS) and not request.headers.get("content-type", "").lower().startswith(
-            "multipart/form-data"
-        ):
+        """Check a POST that would create an upload, a job or a set."""
+        path = request.scope["path"]
+        limit = self._settings.max_queued_jobs
+        if path == UPLOADS and self._store.uploads.count(owner) >= limit:
+            raise HTTPException(429, f"the limit is {limit:,} uploads without a job", RETRY_WHEN_FULL)
+
+        takes_form = path in (JOBS, SETS)
+        content_type = request.headers.get("content-type", "").lower()
+        if takes_form and not content_type.startswith("multipart/form-data"):
             raise HTTPException(415, "send the file as multipart/form-data, as curl -F file=@tile.laz does")
-        if path in (JOBS, SETS) or path.startswith(f"{OGC}/processes/"):
-            is_repeat = store.jobs.with_idempotency_key(owner, request.headers.get("idempotency-key"))
-            if not is_repeat and store.jobs.count_waiting(owner) >= limit:
-                raise HTTPException(429, f"the queue is full: the limit is {limit:,} waiting jobs", WAIT_FOR_ROOM)
+
+        if takes_form or path.startswith(f"{OGC}/processes/"):
+            is_repeat = self._store.jobs.with_idempotency_key(owner, request.headers.get("idempotency-key"))
+            if not is_repeat and self._store.jobs.count_waiting(owner) >= limit:
+                raise HTTPException(429, f"the queue is full: the limit is {limit:,} waiting jobs", RETRY_WHEN_FULL)
+
+    def _with_body_limits(self, receive: Receive) -> Receive:
+        """Check size and disk space again as the body arrives, since it need not declare its length."""
+        received_bytes = 0
+
+        async def limited_receive() -> Message:
+            nonlocal received_bytes
+            message = await receive()
+            intervals_before = received_bytes // _DISK_CHECK_INTERVAL_BYTES
+            received_bytes += len(message.get("body", b""))
+            check_upload_size(received_bytes, self._settings)
+            if received_bytes // _DISK_CHECK_INTERVAL_BYTES > intervals_before:
+                self._check_disk(0)
+            return message
+
+        return limited_receive
 
 
-def check_size(size: int, settings: Settings) -> None:
+def check_upload_size(size: int, settings: Settings) -> None:
     if size > settings.max_upload_bytes:
         raise HTTPException(413, f"the upload exceeds the limit of {settings.max_upload_bytes:,} bytes")
+
+
+def _is_public(path: str) -> bool:
+    return path in _PUBLIC_PATHS or path.startswith(_PUBLIC_FOLDERS)
+
+
+def _with_private_caching(send: Send) -> Send:
+    """Mark responses as private. Shared caches skip those to a key in a header, but not those to a key in a cookie."""
+
+    async def private_send(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            MutableHeaders(scope=message).setdefault("Cache-Control", "private")
+        await send(message)
+
+    return private_send

@@ -1,67 +1,40 @@
-"""Liveness, readiness and Prometheus metrics."""
+"""/healthz, /readyz and /metrics: liveness, readiness and Prometheus metrics."""
 
 import shutil
-import time
 from collections.abc import Iterator
-from http import HTTPMethod
 
 from celery import Celery
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from jobstore.store import JobStore
 from service.middleware.auth_and_limits import Owner
+from service.problems import RETRY_WHEN_DOWN
 from worker.readiness import unready_parts
 
 
-class RequestTimer:
-    def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
-        self._app, labels = app, ["method", "route", "status"]
-        self._seconds = Histogram(
-            "tilelabel_request_seconds", "Time until the answer began.", labels, registry=registry
-        )
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started, has_answered = time.perf_counter(), False
-
-        def observe(status: int) -> None:
-            # Labels hold no text of the caller's, so their number has a bound.
-            method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
-            route = getattr(scope.get("route"), "path", "other")
-            self._seconds.labels(method, route, status).observe(time.perf_counter() - started)
-
-        async def timed_send(message: Message) -> None:
-            nonlocal has_answered
-            if message["type"] == "http.response.start":
-                has_answered = True
-                observe(message["status"])
-            await send(message)
-
-        try:
-            await self._app(scope, receive, timed_send)
-        except Exception:
-            if scope["type"] == "http" and not has_answered:
-                observe(500)
-            raise
-
-
 class _StoreCollector(Collector):
+    """Gauges of the job table and the data folder, read at each scrape."""
+
     def __init__(self, store: JobStore) -> None:
         self._store = store
 
     def collect(self) -> Iterator[Metric]:
-        census, jobs = self._store.jobs.census(), GaugeMetricFamily("tilelabel_jobs", "Jobs kept.", labels=["status"])
+        by_status = self._store.jobs.count_by_status()
+        jobs = GaugeMetricFamily("tilelabel_jobs", "Jobs kept.", labels=["status"])
         for status in ("accepted", "running", "successful", "failed"):
-            jobs.add_metric([status], census.get(status, (0, 0))[0])
+            count, _ = by_status.get(status, (0, 0))
+            jobs.add_metric([status], count)
         yield jobs
-        waited = census.get("accepted", (0, 0))[1]
-        yield GaugeMetricFamily("tilelabel_oldest_waiting_seconds", "Age of the oldest waiting job.", waited)
-        free = shutil.disk_usage(self._store.settings.data_dir).free
-        yield GaugeMetricFamily("tilelabel_free_bytes", "Room in this process's data folder.", free)
+
+        _, oldest_seconds = by_status.get("accepted", (0, 0))
+        yield GaugeMetricFamily("tilelabel_oldest_waiting_seconds", "Age of the oldest waiting job.", oldest_seconds)
+
+        free_bytes = shutil.disk_usage(self._store.settings.data_dir).free
+        yield GaugeMetricFamily("tilelabel_free_bytes", "Room in this process's data folder.", free_bytes)
 
 
 def monitoring_routes(store: JobStore, celery: Celery, registry: CollectorRegistry) -> APIRouter:
@@ -77,8 +50,9 @@ def monitoring_routes(store: JobStore, celery: Celery, registry: CollectorRegist
     @router.get("/readyz")
     def readiness() -> dict[str, str]:
         """503 unless the database, the file store and the broker answer."""
-        if unready := unready_parts(store, celery):
-            raise HTTPException(503, f"no answer from the {', the '.join(unready)}", {"Retry-After": "5"})
+        unready = unready_parts(store, celery)
+        if unready:
+            raise HTTPException(503, f"no answer from the {', the '.join(unready)}", RETRY_WHEN_DOWN)
         return {"status": "ready"}
 
     @router.get("/metrics", response_class=PlainTextResponse)

@@ -13,26 +13,29 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from api_schemas.options import RESULT_TYPES
-from service.middleware.auth_and_limits import PAGE_FILES
+from service.paths import PAGE_FILES
 
 _FOLDER = Path(__file__).parents[1] / "page"
-_POLICY = (
+_CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
 _HEADERS = {
-    "Content-Security-Policy": _POLICY,
+    "Content-Security-Policy": _CONTENT_SECURITY_POLICY,
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",  # or an upgrade would leave browsers with a mix of old and new modules
 }
-_SIMULATE = (
-    "import pathlib, sys; from model_export.simulation.simulator import simulate, write_scan; "
-    "write_scan(simulate(size=220, density=8, seed=6), pathlib.Path(sys.argv[1]))"
-)
-_one_simulation = threading.Lock()
+_SIMULATION_SCRIPT = """
+import pathlib, sys
+from model_export.simulation.simulator import simulate, write_scan
+write_scan(simulate(size=220, density=8, seed=6), pathlib.Path(sys.argv[1]))
+"""
+_simulation_lock = threading.Lock()  # so that concurrent requests share one simulation
 
 
 class _PageFiles(StaticFiles):
+    """Static files, served with the page's security and cache headers."""
+
     def file_response(self, *arguments: Any, **keywords: Any) -> Response:
         response = super().file_response(*arguments, **keywords)
         response.headers.update(_HEADERS)
@@ -40,11 +43,11 @@ class _PageFiles(StaticFiles):
 
 
 @cache
-def _sample() -> bytes:
-    """Made by a child, so that this process never holds the simulator's kernels and arrays."""
+def _sample_tile() -> bytes:
+    """The sample as LAZ. A child process makes it, so that the service never holds the simulator in memory."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "sample.laz")
-        subprocess.run([sys.executable, "-P", "-c", _SIMULATE, path], check=True)
+        subprocess.run([sys.executable, "-P", "-c", _SIMULATION_SCRIPT, path], check=True)
         return path.read_bytes()
 
 
@@ -57,5 +60,5 @@ def add_page(app: FastAPI) -> None:
 
     @app.get("/sample.laz", include_in_schema=False)
     def sample() -> Response:
-        with _one_simulation:
-            return Response(_sample(), media_type=RESULT_TYPES["laz"])
+        with _simulation_lock:
+            return Response(_sample_tile(), media_type=RESULT_TYPES["laz"])

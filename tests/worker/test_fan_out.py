@@ -11,8 +11,8 @@ from tests.support.servers import running, serving, wait_for
 REGIONS = {"region_points": 20_000}
 
 
-def finished_steps(*logs):
-    return [int(step) for log in logs for step in re.findall(r"finished a step step=(\d+)", log.read_text())]
+def finished_tasks(*logs):
+    return [int(task) for log in logs for task in re.findall(r"finished a task task=(\d+)", log.read_text())]
 
 
 @pytest.mark.parametrize("kind", ["layers", "legacy", "copc", "las", "ply"])
@@ -41,7 +41,7 @@ def test_workers_on_other_machines_share_a_file(production, county, labelled_cou
         for _ in range(10):  # one worker may still be starting
             job = service.submit(county, confidence=True)
             assert service.result(job) == labelled_county.read_bytes()
-            if shared := all(f"{job[-32:]} finished a step" in log.read_text() for log in logs):
+            if shared := all(f"{job[-32:]} finished a task" in log.read_text() for log in logs):
                 break
     assert shared
 
@@ -51,24 +51,24 @@ def test_finished_regions_are_not_computed_again_after_a_crash(county, labelled_
     with serving(tmp_path, "--no-worker") as service:
         job, settings = service.submit(county, confidence=True), {"data_dir": service.data_dir, **REGIONS}
         with running(logs[0], "worker", lease_seconds=2, threads=1, **settings) as worker:
-            wait_for(lambda: len(finished_steps(logs[0])) >= 5)
+            wait_for(lambda: len(finished_tasks(logs[0])) >= 5)
             for process in [worker, *worker.children()]:
                 process.kill()
         assert service.http.get(job).json()["status"] == "running"
         with running(logs[1], "worker", **settings):
             assert service.result(job) == labelled_county.read_bytes()
             wait_for(lambda: not list(service.data_dir.glob("jobs/*/steps")))
-    assert {step for step, times in Counter(finished_steps(*logs)).items() if times > 1} <= {
-        finished_steps(logs[0])[-1]
+    assert {task for task, times in Counter(finished_tasks(*logs)).items() if times > 1} <= {
+        finished_tasks(logs[0])[-1]
     }
-    assert min(finished_steps(logs[1])) >= 5
+    assert min(finished_tasks(logs[1])) >= 5
 
 
 def test_a_worker_that_is_asked_to_stop_hands_on_the_rest_even_if_its_files_get_lost(county, labelled_county, tmp_path):
     with serving(tmp_path, "--no-worker") as service:
         job, settings = service.submit(county, confidence=True), {"data_dir": service.data_dir, "region_points": 5000}
         with running(log := tmp_path / "worker.log", "worker", threads=1, **settings) as worker:
-            wait_for(lambda: len(finished_steps(log)) >= 3)
+            wait_for(lambda: len(finished_tasks(log)) >= 3)
             worker.terminate()
             worker.wait(60)
         assert (service.http.get(job).json()["status"], service.http.get(job).json()["attempts"]) == ("accepted", 0)
@@ -78,7 +78,7 @@ def test_a_worker_that_is_asked_to_stop_hands_on_the_rest_even_if_its_files_get_
     assert "starts over" in log.read_text()
 
 
-def test_progress_adds_up_the_steps_and_delete_leaves_nothing(county, village, tmp_path):
+def test_progress_adds_up_the_tasks_and_delete_leaves_nothing(county, village, tmp_path):
     with serving(tmp_path, region_points=500_000) as service:
         job = service.submit(county, votes=32)
         assert service.wait(job, lambda state: state["progress"] > 15)["stage"] == "infer"
@@ -87,7 +87,7 @@ def test_progress_adds_up_the_steps_and_delete_leaves_nothing(county, village, t
         wait_for(lambda: [path.name for path in service.data_dir.glob("jobs/*")] == [following.split("/")[-1]])
 
 
-def test_one_step_that_kills_its_workers_ends_the_job(county, tmp_path):
+def test_one_task_that_kills_its_workers_ends_the_job(county, tmp_path):
     with serving(tmp_path, region_points=200_000, lease_seconds=2, max_attempts=1) as service:
         job = service.submit(county, votes=32)
         wait_for(lambda: "stage='infer'" in (tmp_path / "serve.log").read_text())

@@ -1,4 +1,4 @@
-"""From an execute request to a job."""
+"""Turning an execute request into a job, by way of the form that `POST /v1/jobs` takes."""
 
 import asyncio
 import base64
@@ -13,89 +13,112 @@ from fastapi import HTTPException, Request, UploadFile
 from pydantic import ValidationError
 
 from api_schemas.job import JobOptions
-from api_schemas.ogc import Execute, FileInput, KeptWishes, Wishes
+from api_schemas.ogc import Execute, FileInput, StoredResponseOptions
 from api_schemas.options import PRODUCT_SUFFIXES
 from api_schemas.problem import describe_invalid
 from jobstore.database.rows import JobRow
 from jobstore.files.scratch import scratch_folder
 from jobstore.outbound import check_web_url
 from jobstore.store import JobStore
+from service.forms import Submission
 from service.job_creation import queue_job, submit
-from service.middleware.auth_and_limits import UPLOADS
-from service.routes.upload_parts import fill, limited_body
-from service.submission import Submission
+from service.paths import UPLOADS
+from service.routes.upload_parts import limited_body, write_part
 from tilelabel.errors import BadOptionError, TilelabelError
 
-MAX_REQUEST_BYTES = 32 << 20
-_MAX_JSON_MARKS = 20_000  # a parsed value takes many times its text, so their number needs a limit of its own
-_TOO_LARGE = f"an execute request takes at most {MAX_REQUEST_BYTES >> 20} MiB: send the file to {UPLOADS}, and link it"
-_FIELDS = {"tile": ("file", "upload", "url"), "reference": ("reference", "reference_upload", "reference_url")}
+_MAX_REQUEST_MIB = 32
+MAX_REQUEST_BYTES = _MAX_REQUEST_MIB * 2**20
+_TOO_LARGE = f"an execute request takes at most {_MAX_REQUEST_MIB} MiB: send the file to {UPLOADS}, and link it"
+_MAX_JSON_VALUES = 20_000  # a parsed value takes many times the memory of its text
+_PARSER_THREADS = 2  # few, since malloc keeps memory for each
+
+# For each file input, the form's fields that take it inline, as a tus upload, and as a URL.
+_FORM_FIELDS = {
+    "tile": ("file", "upload", "url"),
+    "reference": ("reference", "reference_upload", "reference_url"),
+}
 
 
-class Executor:
+class ExecuteHandler:
+    """Creates jobs from execute requests. Bodies wait on disk, so only a few are in memory however many arrive."""
+
     def __init__(self, store: JobStore) -> None:
-        self._store, self._parsers = store, ThreadPoolExecutor(2)  # few threads, as malloc keeps memory for each
+        self._store = store
+        self._parser_pool = ThreadPoolExecutor(_PARSER_THREADS)
 
-    async def run(self, request: Request, owner: str, idempotency_key: str | None, base_url: str) -> JobRow:
-        """Bodies wait on disk, so that only a few are in memory however many come at once."""
+    async def create_job(self, request: Request, owner: str, idempotency_key: str | None, base_url: str) -> JobRow:
         with scratch_folder(self._store.settings) as scratch:
-            await fill(body := scratch / "request", limited_body(request, MAX_REQUEST_BYTES, _TOO_LARGE))
-            work = partial(self._submit, body, owner, idempotency_key, base_url)
-            return await asyncio.wrap_future(self._parsers.submit(_forgetting_frames, work))
+            body_path = scratch / "request"
+            await write_part(body_path, limited_body(request, MAX_REQUEST_BYTES, _TOO_LARGE))
+            work = partial(self._parse_and_submit, body_path, owner, idempotency_key, base_url)
+            future = self._parser_pool.submit(_call_without_traceback, work)
+            return await asyncio.wrap_future(future)
 
-    def _submit(self, body: Path, owner: str, idempotency_key: str | None, base_url: str) -> JobRow:
-        asked = _parse(body.read_bytes())
-        callbacks = asked.subscriber.model_dump(exclude_none=True).values()
-        for url in callbacks:
+    def _parse_and_submit(self, body_path: Path, owner: str, idempotency_key: str | None, base_url: str) -> JobRow:
+        execute = _parse(body_path.read_bytes())
+        callback_urls = execute.subscriber.model_dump(exclude_none=True).values()
+        for url in callback_urls:
             check_web_url(url, self._store.settings)
-        wishes = KeptWishes(base_url=base_url, **{name: getattr(asked, name) for name in Wishes.model_fields})
+        options = StoredResponseOptions(
+            outputs=execute.outputs, response=execute.response, subscriber=execute.subscriber, base_url=base_url
+        )
         return submit(
-            _as_form(asked, base_url),
+            _as_form(execute, base_url),
             owner,
             idempotency_key,
             self._store,
             queue_job,
-            ogc_request=wishes.model_dump(),
-            webhook="pending" if callbacks else None,
-            webhook_progress=0 if asked.subscriber.in_progress_uri else None,
+            ogc_request=options.model_dump(),
+            webhook="pending" if callback_urls else None,
+            webhook_progress=0 if execute.subscriber.in_progress_uri else None,
         )
 
 
-def _forgetting_frames(work: Callable[[], JobRow]) -> JobRow:
-    """A refusal's traceback would hold the whole request until the next garbage collection."""
+def _call_without_traceback(work: Callable[[], JobRow]) -> JobRow:
+    """Strip the traceback from expected errors. It would hold the whole request until the next garbage collection."""
     try:
         return work()
-    except (TilelabelError, HTTPException) as refusal:
-        refusal.__context__ = None
-        raise refusal.with_traceback(None) from None
+    except (TilelabelError, HTTPException) as error:
+        error.__context__ = None
+        raise error.with_traceback(None) from None
 
 
 def _parse(text: bytes) -> Execute:
-    if sum(map(text.count, b",[{")) > _MAX_JSON_MARKS:
-        raise HTTPException(413, f"an execute request takes at most {_MAX_JSON_MARKS:,} JSON values")
+    # A value inside an array or an object follows one of these characters.
+    value_count = text.count(b",") + text.count(b"[") + text.count(b"{")
+    if value_count > _MAX_JSON_VALUES:
+        raise HTTPException(413, f"an execute request takes at most {_MAX_JSON_VALUES:,} JSON values")
     try:
         return Execute.model_validate_json(text)
     except ValidationError as error:
         raise BadOptionError(describe_invalid(error.errors(include_input=False))) from None
 
 
-def _as_form(asked: Execute, base_url: str) -> Submission:
-    fields = asked.inputs.model_dump(include=set(JobOptions.model_fields))
-    fields["products"] = {*asked.inputs.product_keys, *(asked.outputs.keys() & PRODUCT_SUFFIXES.keys())}
-    for name in _FIELDS:
-        if given := getattr(asked.inputs, name):
-            fields |= _source(name, given, base_url)
+def _as_form(execute: Execute, base_url: str) -> Submission:
+    fields = execute.inputs.model_dump(include=set(JobOptions.model_fields))
+    products_in_outputs = execute.outputs.keys() & PRODUCT_SUFFIXES.keys()
+    fields["products"] = {*execute.inputs.product_keys, *products_in_outputs}
+    for name in _FORM_FIELDS:
+        file_input = getattr(execute.inputs, name)
+        if file_input:
+            fields |= _file_field(name, file_input, base_url)
     return Submission.model_validate(fields)
 
 
-def _source(name: str, given: FileInput, base_url: str) -> dict[str, object]:
-    """The field of the form that takes this file. The service's own uploads are looked up, not fetched."""
-    inline, upload, url = _FIELDS[name]
-    if given.href:
-        is_own = re.fullmatch(f"({re.escape(base_url)})?{UPLOADS}/[^/]+", given.href)
-        return {upload if is_own else url: given.href}
+def _file_field(name: str, file_input: FileInput, base_url: str) -> dict[str, object]:
+    """The one form field that gives this file. A link to one of the service's own uploads is not fetched."""
+    inline_field, upload_field, url_field = _FORM_FIELDS[name]
+    if file_input.href:
+        is_own_upload = re.fullmatch(f"({re.escape(base_url)})?{UPLOADS}/[^/]+", file_input.href)
+        field = upload_field if is_own_upload else url_field
+        return {field: file_input.href}
     try:
-        content = base64.b64decode((given.value or "").replace("\r", "").replace("\n", ""), validate=True)
+        content = _decode_base64(file_input.value or "")
     except ValueError:
         raise BadOptionError(f'inputs.{name}: must be base64, or a link such as {{"href": "https://..."}}') from None
-    return {inline: UploadFile(io.BytesIO(content), size=len(content), filename=name)}
+    return {inline_field: UploadFile(io.BytesIO(content), size=len(content), filename=name)}
+
+
+def _decode_base64(text: str) -> bytes:
+    """Decode strictly, except that line breaks are allowed."""
+    return base64.b64decode(text.replace("\r", "").replace("\n", ""), validate=True)

@@ -107,7 +107,7 @@ def test_a_webhook_is_due_when_its_job_ends_and_is_given_up_at_last(open_store):
     for _ in range(MAX_DELIVERIES):
         job = claim_delivery(store.sessions)
         assert claim_delivery(store.sessions) is None
-        record_delivery(store.sessions, job, was_taken=False)
+        record_delivery(store.sessions, job, was_delivered=False)
         change_all(store, JobRow, webhook_due=0)
     assert claim_delivery(store.sessions) is None
     job = store.jobs.get("", "job")

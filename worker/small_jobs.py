@@ -7,5 +7,6 @@ from worker.jobs import run_jobs
 
 if __name__ == "__main__":
     stop_with_parent()
-    configure_logging(settings := Settings())
+    settings = Settings()
+    configure_logging(settings)
     run_jobs(settings, small_only=True)
