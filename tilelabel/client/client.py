@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from os import fspath
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 from urllib.parse import quote
 
 import httpx
@@ -16,22 +16,33 @@ from api_schemas.job_files import RESULT, renamed_stac
 from api_schemas.options import DEFAULT_MODEL, SUFFIXES
 from api_schemas.report import Report
 from api_schemas.summary import Summary, TileOutcome
-from tilelabel.client.checks import check_folder, check_inputs, served_cards
+from tilelabel.client.checks import check_folder, check_inputs, fetch_model_cards
 from tilelabel.client.connection import Connection
-from tilelabel.client.progress import OnStep, meters, share
-from tilelabel.client.transfer import abandon, download, upload
+from tilelabel.client.progress import OnPhase, byte_callbacks, scale_progress
+from tilelabel.client.transfer import download, try_to_delete, upload
 from tilelabel.errors import KINDS, BadOptionError, CrashError, OutputError, ServiceError, checked
 from tilelabel.evaluation.pooling import summarize
 from tilelabel.formats.output import atomic_output, check_outputs, format_of, product_paths
 from tilelabel.runtime.paths import AnyPath, shown
 
+# Where the phases end, in percent of the whole. The download takes the rest.
+_UPLOADED_PERCENT = 15
+_LABELLED_PERCENT = 90
+
+# The pause between two requests for a job's status grows with the time waited so far.
+_MIN_POLL_SECONDS = 0.05
+_MAX_POLL_SECONDS = 2
+_POLL_FRACTION = 0.05
+
+_PAGE_SIZE = 200  # jobs
+
 
 class Client:
-    """A service at `url`. A request is repeated for up to `patience` seconds while the service is busy or away."""
+    """A client of the service at `url`. Requests are retried for `patience` seconds while it is busy or down."""
 
     def __init__(self, url: str, api_key: str | None = None, *, patience: float = 300) -> None:
-        self._service = Connection(url, api_key, patience)
-        self._inputs: dict[str, list[Path]] = {}  # of the jobs that were submitted here
+        self._connection = Connection(url, api_key, patience)
+        self._inputs: dict[str, list[Path]] = {}  # by job id, so that a download never overwrites them
 
     def __enter__(self) -> Self:
         return self
@@ -40,7 +51,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._service.close()
+        self._connection.close()
 
     def label(
         self,
@@ -49,23 +60,28 @@ class Client:
         *,
         model: AnyPath = DEFAULT_MODEL,
         reference: AnyPath | None = None,
-        on_progress: OnStep | None = None,
+        on_progress: OnPhase | None = None,
         **options: object,
     ) -> Report:
         """As `tilelabel.label`, with a model that the service has.
 
         The job is deleted once its files are on disk, or if it fails or is interrupted. It stays only if the service
-        went away or the files could not be written, and the error then names it.
+        was unreachable or the files could not be written, and the error then names it.
         """
         if "output_format" in options:
             raise BadOptionError("bad option output_format: the output's name picks the format")
         options |= {"model": fspath(model), "output_format": format_of(Path(destination))}
-        check_outputs(Path(destination), checked(JobOptions, options), _paths(source, reference))
-        job = self.submit(source, reference=reference, on_progress=share(on_progress, 0, 15), **options)
-        with self._seeing_through(job):
-            if not (job := self._until_ended(job, share(on_progress, 15, 90))).error:
-                return self.download(job, destination, on_progress=share(on_progress, 90, 100))
-        raise _failure(job)
+        check_outputs(Path(destination), checked(JobOptions, options), _input_paths(source, reference))
+        on_upload = scale_progress(on_progress, 0, _UPLOADED_PERCENT)
+        on_labelling = scale_progress(on_progress, _UPLOADED_PERCENT, _LABELLED_PERCENT)
+        on_download = scale_progress(on_progress, _LABELLED_PERCENT, 100)
+
+        job = self.submit(source, reference=reference, on_progress=on_upload, **options)
+        with self._deleting_afterwards(job):
+            job = self._poll_until_finished(job, on_labelling)
+            if not job.error:
+                return self.download(job, destination, on_progress=on_download)
+        raise _error_of(job)  # outside the block, which would keep the job after an OutputError
 
     def label_folder(
         self,
@@ -74,167 +90,218 @@ class Client:
         *,
         model: AnyPath = DEFAULT_MODEL,
         separately: bool = False,
-        on_progress: OnStep | None = None,
+        on_progress: OnPhase | None = None,
         on_tile: Callable[[TileOutcome], None] | None = None,
         **options: object,
     ) -> Summary:
-        """As `tilelabel.label_folder`, as one set, but every tile is labelled anew and there is no `reference`."""
+        """As `tilelabel.label_folder`, except that every tile is labelled anew and there is no `reference`."""
         if options.pop("reference", None) is not None:
             raise BadOptionError(
                 "bad option reference: a set takes none, so run evaluate on the two folders afterwards"
             )
-        given = checked(JobOptions, {"model": fspath(model), **options})
-        results, refused = check_folder(self._service, Path(source), Path(destination), given)
+        job_options = checked(JobOptions, {"model": fspath(model), **options})
+        outputs, rejected = check_folder(self._connection, Path(source), Path(destination), job_options)
 
-        def outcomes() -> Generator[TileOutcome, None, None]:
-            yield from refused
-            if not results:
-                return
-            uploads = [("upload", tile) for tile in results]
-            job = self._create("/v1/sets", uploads, given, share(on_progress, 0, 15), separately=separately)
-            with self._seeing_through(job):
-                tiles, step = self.tiles(self._until_ended(job, share(on_progress, 15, 90))), 10 / len(results)
-                for number, (tile, (path, result)) in enumerate(zip(tiles, results.items(), strict=True)):
-                    self._inputs[tile.id], before = [path], 90 + step * number
-                    on_step = share(on_progress, before, before + step)
-                    report = None if tile.error else self.download(tile, result, on_progress=on_step)
-                    yield TileOutcome(
-                        name=shown(path.name),
-                        status="labelled" if report else "failed",
-                        report=report,
-                        error=tile.error,
-                    )
+        def all_outcomes() -> Generator[TileOutcome, None, None]:
+            yield from rejected
+            if outputs:
+                yield from self._label_set(outputs, job_options, separately, on_progress)
 
-        with closing(outcomes()) as each:
-            return summarize(each, on_tile)
+        with closing(all_outcomes()) as outcomes:  # closing deletes the set even if `on_tile` raises
+            return summarize(outcomes, on_tile)
 
     def submit(
-        self, source: AnyPath, *, reference: AnyPath | None = None, on_progress: OnStep | None = None, **options: object
+        self,
+        source: AnyPath,
+        *,
+        reference: AnyPath | None = None,
+        on_progress: OnPhase | None = None,
+        **options: object,
     ) -> Job:
         """Upload a file and queue its job. `options` are the fields of `api_schemas.job.JobOptions`."""
-        given, inputs = checked(JobOptions, options), _paths(source, reference)
-        check_inputs(served_cards(self._service, given), inputs[0], inputs[1] if inputs[1:] else None, given)
-        return self._create(
-            "/v1/jobs", list(zip(("upload", "reference_upload"), inputs, strict=False)), given, on_progress
-        )
+        job_options = checked(JobOptions, options)
+        source = Path(source)
+        reference = None if reference is None else Path(reference)
+        cards = fetch_model_cards(self._connection, job_options)
+        check_inputs(cards, source, reference, job_options)
+        inputs = [("upload", source)]
+        if reference is not None:
+            inputs.append(("reference_upload", reference))
+        return self._create("/v1/jobs", inputs, job_options, on_progress)
 
     def status(self, job: Job | str) -> Job:
-        """A job as it is now. Here and below, its id will do."""
-        return self._service.fetch(Job, "GET", _path(job))
+        """The job's present state. Every method that takes a job also takes its id."""
+        return self._connection.fetch(Job, "GET", _job_path(job))
 
-    def wait(self, job: Job | str, *, on_progress: OnStep | None = None) -> Job:
-        """The job once it is successful. If it fails, its error is raised."""
-        if (ended := self._until_ended(job, on_progress)).status == "failed":
-            raise _failure(ended)
-        return ended
+    def wait(self, job: Job | str, *, on_progress: OnPhase | None = None) -> Job:
+        """Wait until the job is successful, and return it. If it fails, its error is raised."""
+        job = self._poll_until_finished(job, on_progress)
+        if job.status == "failed":
+            raise _error_of(job)
+        return job
 
-    def download(self, job: Job | str, destination: AnyPath, *, on_progress: OnStep | None = None) -> Report:
+    def download(self, job: Job | str, destination: AnyPath, *, on_progress: OnPhase | None = None) -> Report:
         """Save a successful job's result, and its products beside it."""
-        if (job := self.status(job)).tiles:
+        job = self.status(job)
+        if job.tiles:
             raise BadOptionError(f"job {job.id} is a set: download each job that tiles() lists for it")
-        report = self._service.fetch(Report, "GET", f"{_path(job)}/metrics")
+        report = self._connection.fetch(Report, "GET", f"{_job_path(job)}/metrics")
         destination = Path(destination)
         if job.output_format and format_of(destination) != job.output_format:
-            raise BadOptionError(
-                f"the output's name must end in {SUFFIXES[job.output_format]}, as the job's result does"
-            )
-        # Of a job from elsewhere only the input's name is known.
+            suffix = SUFFIXES[job.output_format]
+            raise BadOptionError(f"the output's name must end in {suffix}, as the job's result does")
+        # For a job that was submitted elsewhere, only the input's name is known.
         inputs = self._inputs.get(job.id, [destination.parent / job.filename])
         check_outputs(destination, job.options, inputs)
-        paths = {
-            RESULT: destination,
-            **{str(key): path for key, path in product_paths(destination, job.options).items()},
-        }
-        names = {key: paths[key].name for key in (RESULT, *report.products)}
-        urls = [f"{_path(job)}/products/{key}" for key in names]
-        sizes = [int(self._service.request("HEAD", url).headers.get("content-length", 0)) for url in urls]
-        with ExitStack() as all_or_none:
-            for key, url, on_bytes in zip(names, urls, meters(on_progress, "download", sizes), strict=True):
-                stream = all_or_none.enter_context(atomic_output(paths[key]))
-                download(self._service, url, stream, on_bytes)
-                if key == "stac":
-                    stream.seek(0)
-                    item = renamed_stac(stream.read(), names)
-                    stream.truncate(stream.seek(0))
-                    stream.write(item)
-        return report.model_copy(update={"products": {key: names[key] for key in report.products}})
+
+        paths = {RESULT: destination}
+        for product, path in product_paths(destination, job.options).items():
+            if product in report.products:
+                paths[product] = path
+        self._download_files(job, paths, on_progress)
+        product_names = {key: paths[key].name for key in report.products}
+        return report.model_copy(update={"products": product_names})
 
     def jobs(self) -> Iterator[Job]:
         """This key's jobs, newest first."""
-        return self._pages("/v1/jobs")
+        return self._list_jobs("/v1/jobs")
 
     def tiles(self, job: Job | str) -> Iterator[Job]:
         """A set's tiles, in the order given."""
-        return self._pages(f"{_path(job)}/tiles")
+        return self._list_jobs(f"{_job_path(job)}/tiles")
 
     def delete(self, job: Job | str) -> None:
         """Cancel a job if it is unfinished, and remove it with its files."""
         job = self.status(job)
-        self._service.request("DELETE", _path(job), accept=[404])  # as a repeat finds it
+        self._connection.request("DELETE", _job_path(job), accept=[404])  # a retry finds the job gone
         self._inputs.pop(job.id, None)
+
+    def _label_set(
+        self, outputs: dict[Path, Path], options: JobOptions, separately: bool, on_progress: OnPhase | None
+    ) -> Iterator[TileOutcome]:
+        """Label tiles as one set, and yield each one's outcome. `outputs` maps each tile to the path of its result."""
+        on_upload = scale_progress(on_progress, 0, _UPLOADED_PERCENT)
+        on_labelling = scale_progress(on_progress, _UPLOADED_PERCENT, _LABELLED_PERCENT)
+        percent_per_tile = (100 - _LABELLED_PERCENT) / len(outputs)
+
+        inputs = [("upload", source) for source in outputs]
+        job = self._create("/v1/sets", inputs, options, on_upload, separately=separately)
+        with self._deleting_afterwards(job):
+            self._poll_until_finished(job, on_labelling)
+            for number, (tile, source) in enumerate(zip(self.tiles(job), outputs, strict=True)):
+                name = shown(source.name)
+                self._inputs[tile.id] = [source]
+                if tile.error:
+                    yield TileOutcome(name=name, status="failed", error=tile.error)
+                    continue
+                start = _LABELLED_PERCENT + percent_per_tile * number
+                on_download = scale_progress(on_progress, start, start + percent_per_tile)
+                report = self.download(tile, outputs[source], on_progress=on_download)
+                yield TileOutcome(name=name, status="labelled", report=report)
 
     def _create(
         self,
         route: str,
         inputs: list[tuple[str, Path]],
         options: JobOptions,
-        on_progress: OnStep | None,
-        **more: object,
+        on_progress: OnPhase | None,
+        **extra_fields: object,
     ) -> Job:
-        """`inputs` are the files, each with the field that names its upload."""
-        sizes, uploads = [path.stat().st_size for _, path in inputs], list[tuple[str, str]]()
+        """Upload files, then create a job or a set from them. `inputs` pairs each file with its field in the form."""
+        sizes = [path.stat().st_size for _, path in inputs]
+        callbacks = byte_callbacks(on_progress, "upload", sizes)
+        fields = options.model_dump(mode="json", exclude_none=True) | extra_fields
+        form = [(name, (None, str(value))) for name, value in fields.items()]  # (None, text) is a part without a file
+        upload_ids = []
         try:
-            for (field, path), on_bytes in zip(inputs, meters(on_progress, "upload", sizes), strict=True):
-                uploads.append((field, upload(self._service, path, on_bytes)))
-            fields = [*(options.model_dump(mode="json", exclude_none=True) | more).items(), *uploads]
-            form = [(name, (None, str(value))) for name, value in fields]
-            job = self._service.fetch(Job, "POST", route, files=form, headers={"Idempotency-Key": uuid.uuid4().hex})
+            for (field, path), on_bytes in zip(inputs, callbacks, strict=True):
+                upload_id = upload(self._connection, path, on_bytes)
+                upload_ids.append(upload_id)
+                form.append((field, (None, upload_id)))
+            job = self._connection.fetch(Job, "POST", route, files=form, headers={"Idempotency-Key": uuid.uuid4().hex})
         except BaseException:
-            for _, upload_id in uploads:
-                abandon(self._service, f"/v1/uploads/{upload_id}")
-            if uploads and route == "/v1/jobs":
-                abandon(self._service, _path(uploads[0][1]))  # a job whose answer was lost has its upload's id
+            for upload_id in upload_ids:
+                try_to_delete(self._connection, f"/v1/uploads/{upload_id}")
+            if upload_ids and route == "/v1/jobs":
+                # If only the response was lost, the job exists and has its upload's id.
+                try_to_delete(self._connection, _job_path(upload_ids[0]))
             raise
         self._inputs[job.id] = [path.absolute() for _, path in inputs]
         return job
 
+    def _download_files(self, job: Job, paths: dict[str, Path], on_progress: OnPhase | None) -> None:
+        """Save the job's files at `paths`, by key. They appear together once all are complete."""
+        names = {key: path.name for key, path in paths.items()}
+        urls = {key: f"{_job_path(job)}/products/{key}" for key in paths}
+        sizes = []
+        for url in urls.values():
+            response = self._connection.request("HEAD", url)
+            sizes.append(int(response.headers.get("content-length", 0)))
+        callbacks = byte_callbacks(on_progress, "download", sizes)
+
+        with ExitStack() as open_outputs:
+            for key, on_bytes in zip(paths, callbacks, strict=True):
+                stream = open_outputs.enter_context(atomic_output(paths[key]))
+                download(self._connection, urls[key], stream, on_bytes)
+                if key == "stac":
+                    _relink_stac(stream, names)
+
     @contextmanager
-    def _seeing_through(self, job: Job) -> Iterator[None]:
-        """Deletes the job afterwards, unless its files may yet be saved."""
+    def _deleting_afterwards(self, job: Job) -> Iterator[None]:
+        """Delete the job when the block ends, except after an error that a later download could get past."""
         try:
             yield
         except (ServiceError, OutputError) as error:
-            kind = OutputError if isinstance(error, OutputError) else ServiceError
-            raise kind(f"{error}; job {job.id} stays on the service") from error
+            error_class = OutputError if isinstance(error, OutputError) else ServiceError
+            raise error_class(f"{error}; job {job.id} stays on the service") from error
         except BaseException:
-            abandon(self._service, _path(job))
+            try_to_delete(self._connection, _job_path(job))
             raise
-        abandon(self._service, _path(job))
+        try_to_delete(self._connection, _job_path(job))
         del self._inputs[job.id]
 
-    def _pages(self, path: str) -> Iterator[Job]:
-        query: httpx.QueryParams | None = httpx.QueryParams(limit=200)
+    def _list_jobs(self, path: str) -> Iterator[Job]:
+        """Yield the jobs of a list, page after page."""
+        query = httpx.QueryParams(limit=_PAGE_SIZE)
         while query:
-            page = self._service.fetch(JobList, "GET", path, params=query)
+            page = self._connection.fetch(JobList, "GET", path, params=query)
             yield from page.jobs
-            query = next((httpx.URL(link.href).params for link in page.links if link.rel == "next"), None)
+            links = {link.rel: link.href for link in page.links}
+            if "next" not in links:
+                return
+            query = httpx.URL(links["next"]).params
 
-    def _until_ended(self, job: Job | str, on_progress: OnStep | None) -> Job:
+    def _poll_until_finished(self, job: Job | str, on_progress: OnPhase | None) -> Job:
         started = time.monotonic()
-        while not (job := self.status(job)).finished:
+        while True:
+            job = self.status(job)
+            if job.finished:
+                return job
             if on_progress:
                 on_progress(job.stage or "queue", job.progress)
-            time.sleep(min(0.05 + (time.monotonic() - started) / 20, 2))
-        return job
+            waited_seconds = time.monotonic() - started
+            time.sleep(min(_MIN_POLL_SECONDS + _POLL_FRACTION * waited_seconds, _MAX_POLL_SECONDS))
 
 
-def _path(job: Job | str) -> str:
-    return f"/v1/jobs/{quote(job if isinstance(job, str) else job.id, safe='')}"
+def _job_path(job: Job | str) -> str:
+    job_id = job if isinstance(job, str) else job.id
+    return f"/v1/jobs/{quote(job_id, safe='')}"
 
 
-def _paths(source: AnyPath, reference: AnyPath | None) -> list[Path]:
+def _input_paths(source: AnyPath, reference: AnyPath | None) -> list[Path]:
     return [Path(path) for path in (source, reference) if path is not None]
 
 
-def _failure(job: Job) -> Exception:
-    return KINDS.get(job.error_type or "", CrashError)(job.error)
+def _relink_stac(stream: BinaryIO, names: dict[str, str]) -> None:
+    """Rewrite the STAC item in `stream` so that it links to the files by their local names."""
+    stream.seek(0)
+    item = renamed_stac(stream.read(), names)
+    stream.seek(0)
+    stream.truncate()
+    stream.write(item)
+
+
+def _error_of(job: Job) -> Exception:
+    """A failed job's error, in the class that local labelling would have raised."""
+    error_class = KINDS.get(job.error_type or "", CrashError)
+    return error_class(job.error)
