@@ -9,9 +9,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Table
 
-from api_schemas.metrics import Evaluation
+from api_schemas.metrics import ConfusionMatrix, Evaluation
 from api_schemas.report import Report
 from api_schemas.summary import Summary, TileOutcome
+
+_MIN_MATRIX_COLUMN_WIDTH = 3  # characters, for a class code
 
 # Without markup, brackets in a file's name stay text.
 output = Console(markup=False, highlight=False, emoji=False)
@@ -20,11 +22,15 @@ messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
-    """Gives a function that takes a caption and a percentage. The bar shows only on a terminal."""
+    """Yield a function that takes a caption and a percentage. The bar shows only on a terminal."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     with Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal) as progress:
         task = progress.add_task("starting", total=100)
-        yield lambda caption, percent: progress.update(task, description=caption, completed=percent)
+
+        def show(caption: str, percent: float) -> None:
+            progress.update(task, description=caption, completed=percent)
+
+        yield show
 
 
 def warn(text: str) -> None:
@@ -32,6 +38,7 @@ def warn(text: str) -> None:
 
 
 def print_table(headings: list[str], rows: Iterable[list[str]]) -> None:
+    """Print a table with its first column aligned left, and the others right."""
     table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
     for column in table.columns[1:]:
         column.justify = "right"
@@ -41,13 +48,12 @@ def print_table(headings: list[str], rows: Iterable[list[str]]) -> None:
 
 
 def print_report(report: Report) -> None:
-    print_table(
-        ["Class", "Points", "Mean confidence"],
-        (
-            [f"{row.code} {row.name}", f"{row.points:,}", f"{row.mean_confidence:.1%}" if row.mean_confidence else "-"]
-            for row in report.classes
-        ),
-    )
+    rows = []
+    for entry in report.classes:
+        confidence = f"{entry.mean_confidence:.1%}" if entry.mean_confidence else "-"
+        rows.append([f"{entry.code} {entry.name}", f"{entry.points:,}", confidence])
+    print_table(["Class", "Points", "Mean confidence"], rows)
+
     seconds = sum(report.seconds.values())
     output.print(f"{report.points:,} points in {seconds:.1f} s, by {report.model} on {report.provider}")
     for axes, unit in (("X and Y", report.horizontal_unit), ("Z", report.vertical_unit)):
@@ -59,9 +65,11 @@ def print_report(report: Report) -> None:
 
 
 def print_tile(tile: TileOutcome) -> None:
-    messages.print(f"{tile.name}: {tile.status}" + (f": {tile.error}" if tile.error else ""))
-    for warning in tile.report.warnings if tile.report and tile.status == "labelled" else ():
-        warn(f"{tile.name}: {warning}")
+    cause = f": {tile.error}" if tile.error else ""
+    messages.print(f"{tile.name}: {tile.status}{cause}")
+    if tile.report and tile.status == "labelled":
+        for warning in tile.report.warnings:
+            warn(f"{tile.name}: {warning}")
 
 
 def print_summary(summary: Summary) -> None:
@@ -74,18 +82,24 @@ def print_summary(summary: Summary) -> None:
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
-    print_table(
-        ["Class", "Reference points", "IoU", "Precision", "Recall", "F1"],
-        (
-            [f"{row.code} {row.name}", f"{row.reference_points:,}"]
-            + [f"{score:.1%}" for score in (row.iou, row.precision, row.recall, row.f1)]
-            for row in evaluation.classes
-        ),
-    )
+    rows = []
+    for entry in evaluation.classes:
+        scores = [f"{score:.1%}" for score in (entry.iou, entry.precision, entry.recall, entry.f1)]
+        rows.append([f"{entry.code} {entry.name}", f"{entry.reference_points:,}", *scores])
+    print_table(["Class", "Reference points", "IoU", "Precision", "Recall", "F1"], rows)
     output.print(f"Overall accuracy {evaluation.overall_accuracy:.1%}, mean IoU {evaluation.mean_iou:.1%}")
-    codes, counts = evaluation.confusion_matrix.codes, evaluation.confusion_matrix.counts
-    rows = [[str(code), *map(str, row)] for code, row in zip(codes, counts, strict=True) if any(row)]
-    width = max(len(cell) for row in rows for cell in row)
+    _print_confusion_matrix(evaluation.confusion_matrix)
+
+
+def _print_confusion_matrix(matrix: ConfusionMatrix) -> None:
+    """Print it as plain lines, since a table would clip digits to fit the terminal."""
+    rows = [["", *map(str, matrix.codes)]]
+    for code, counts in zip(matrix.codes, matrix.counts, strict=True):
+        if any(counts):
+            rows.append([str(code), *map(str, counts)])
+    width = _MIN_MATRIX_COLUMN_WIDTH
+    for row in rows:
+        width = max(width, *map(len, row))
     output.print("\nConfusion matrix: a row for each reference class, a column for each label")
-    for row in (["", *map(str, codes)], *rows):  # unwrapped, since a table would clip digits to fit the terminal
-        output.print(" ".join(cell.rjust(max(width, 3)) for cell in row), soft_wrap=True)
+    for row in rows:
+        output.print(" ".join(cell.rjust(width) for cell in row), soft_wrap=True)

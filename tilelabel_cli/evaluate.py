@@ -1,5 +1,6 @@
-"""The command `evaluate`."""
+"""`tilelabel evaluate`: score labelled files against reference classes."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +22,7 @@ def evaluate(
     continue_in_child(f"comparing {predicted} with {reference}")
     with display.progress_bar() as show:
         evaluation = tilelabel.evaluate(
-            predicted, reference, merge_vegetation=merge_vegetation, on_progress=lambda done: show("comparing", done)
+            predicted, reference, merge_vegetation=merge_vegetation, on_progress=partial(show, "comparing")
         )
     if as_json:
         print(evaluation.model_dump_json(indent=2))

@@ -1,4 +1,4 @@
-"""The command `export`."""
+"""`tilelabel export`: turn a training run into a model bundle."""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,7 +18,7 @@ def export(
     from model_export.training.checkpoint import Checkpoint
 
     with display.messages.status("exporting"):
-        card = export_bundle(Checkpoint.load(run), bundle, description).card
-    display.output.print(
-        f"Wrote {bundle}: {card.parameters:,} parameters, {card.training.steps:,} steps", soft_wrap=True
-    )
+        checkpoint = Checkpoint.load(run)
+        card = export_bundle(checkpoint, bundle, description).card
+    message = f"Wrote {bundle}: {card.parameters:,} parameters, {card.training.steps:,} steps"
+    display.output.print(message, soft_wrap=True)

@@ -1,4 +1,4 @@
-"""The command `keys`."""
+"""`tilelabel keys`: manage the service's API keys."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,9 +49,10 @@ def revoke(name: str, data_dir: DataDir = None) -> None:
 @app.command("list")
 def list_keys(data_dir: DataDir = None) -> None:
     """Show the keys' names."""
+    rows = []
     with _key_table(data_dir) as keys:
-        rows = [
-            [key.name, f"{datetime.fromtimestamp(key.created, UTC):%Y-%m-%d}", "active" if key.digest else "revoked"]
-            for key in keys.all()
-        ]
+        for key in keys.all():
+            created = datetime.fromtimestamp(key.created, UTC)
+            state = "active" if key.digest else "revoked"
+            rows.append([key.name, f"{created:%Y-%m-%d}", state])
     display.print_table(["Name", "Created", "State"], rows)

@@ -1,4 +1,4 @@
-"""The command `label`."""
+"""`tilelabel label`: label a file or a folder, locally or on a service."""
 
 import os
 from pathlib import Path
@@ -55,27 +55,46 @@ def label(
     as_json: AsJson = False,
 ) -> None:
     """Write a copy of a point cloud, or of a folder of tiles, with ASPRS classes."""
-    options = {name: context.params[name] for name in LabelOptions.model_fields} | {"reference": reference}
-    if not (is_folder := source.is_dir()) and (output_format or separately):
+    # Every field of LabelOptions has a parameter of the same name above.
+    options = {name: context.params[name] for name in LabelOptions.model_fields}
+    options["reference"] = reference
+    is_folder = source.is_dir()
+    if not is_folder and (output_format or separately):
         raise BadOptionError(f"--output-format and --separately are for folders, and {source} is not one")
 
-    def tidy_up(process_id: int) -> None:
+    def clean_up_after_crash(process_id: int) -> None:
         from tilelabel.formats.output import remove_partial_outputs
 
-        remove_partial_outputs(destination if is_folder else destination.parent, process_id)
+        output_folder = destination if is_folder else destination.parent
+        remove_partial_outputs(output_folder, process_id)
 
-    continue_in_child(f"labelling {source}", tidy_up)
-    labeller: Any = tilelabel if server is None else tilelabel.Client(server, os.environ.get("TILELABEL_API_KEY"))
+    continue_in_child(f"labelling {source}", clean_up_after_crash)
+    # The module and the client both have `label` and `label_folder`, with the same arguments.
+    labeller = tilelabel if server is None else tilelabel.Client(server, os.environ.get("TILELABEL_API_KEY"))
     if is_folder:
-        options |= {"output_format": output_format, "separately": separately, "on_tile": display.print_tile}
-        with display.progress_bar() as show:
-            summary = labeller.label_folder(source, destination, on_progress=show, **options)
-        print(summary.model_dump_json(indent=2)) if as_json else display.print_summary(summary)
-        if summary.failed:
-            raise TilelabelError(f"{len(summary.failed):,} of {len(summary.tiles):,} tiles failed")
-        return
+        options |= {"output_format": output_format, "separately": separately}
+        _label_folder(labeller, source, destination, options, as_json)
+    else:
+        _label_file(labeller, source, destination, options, as_json)
+
+
+def _label_file(labeller: Any, source: Path, destination: Path, options: dict[str, Any], as_json: bool) -> None:
     with display.progress_bar() as show:
         report = labeller.label(source, destination, on_progress=show, **options)
     for warning in report.warnings:
         display.warn(warning)
-    print(report.model_dump_json(indent=2)) if as_json else display.print_report(report)
+    if as_json:
+        print(report.model_dump_json(indent=2))
+    else:
+        display.print_report(report)
+
+
+def _label_folder(labeller: Any, source: Path, destination: Path, options: dict[str, Any], as_json: bool) -> None:
+    with display.progress_bar() as show:
+        summary = labeller.label_folder(source, destination, on_progress=show, on_tile=display.print_tile, **options)
+    if as_json:
+        print(summary.model_dump_json(indent=2))
+    else:
+        display.print_summary(summary)
+    if summary.failed:
+        raise TilelabelError(f"{len(summary.failed):,} of {len(summary.tiles):,} tiles failed")

@@ -1,4 +1,4 @@
-"""The command `models`."""
+"""`tilelabel models`: list the available models."""
 
 import json
 
@@ -11,7 +11,8 @@ def models(as_json: AsJson = False) -> None:
     from tilelabel.inference.bundle import Bundle, bundle_folders
     from tilelabel.runtime.resources import Resources
 
-    cards = [Bundle.load(folder).card for folder in bundle_folders(Resources.from_environment().models_dir).values()]
+    folders = bundle_folders(Resources.from_environment().models_dir)
+    cards = [Bundle.load(folder).card for folder in folders.values()]
     if as_json:
         print(json.dumps([card.model_dump(mode="json") for card in cards], indent=2))
         return

@@ -20,17 +20,21 @@ DataDir = Annotated[
 ]
 
 
-def label_option(field: str, metavar: str | None = None, more: str = "") -> Any:
-    """The flag for a field of LabelOptions, which also checks its value."""
-    description = f"{LabelOptions.model_fields[field].description} {more}".strip()
+def label_option(field: str, metavar: str | None = None, extra_help: str = "") -> Any:
+    """The flag for a field of LabelOptions, with the field's description as its help. The library checks its value."""
+    description = f"{LabelOptions.model_fields[field].description} {extra_help}".strip()
     return Option("--" + field.replace("_", "-"), metavar=metavar, help=description)
 
 
 def read_settings(data_dir: Path | None) -> "Settings":
+    """The service's settings from the environment, with `data_dir` in place of TILELABEL_DATA_DIR if it is given."""
     from jobstore.settings import ENVIRONMENT_PREFIX, Settings
 
     try:
         return Settings(data_dir=data_dir) if data_dir else Settings()
     except ValidationError as error:
-        named = ({**entry, "loc": [f"{ENVIRONMENT_PREFIX}{entry['loc'][0]}".upper()]} for entry in error.errors())
-        raise BadOptionError(f"bad setting {describe_invalid(named)}") from None
+        errors = []
+        for entry in error.errors():
+            variable = f"{ENVIRONMENT_PREFIX}{entry['loc'][0]}".upper()
+            errors.append({**entry, "loc": [variable]})
+        raise BadOptionError(f"bad setting {describe_invalid(errors)}") from None

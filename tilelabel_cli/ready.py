@@ -1,4 +1,4 @@
-"""The command `ready`."""
+"""`tilelabel ready`: check the service's database, file store and broker."""
 
 from tilelabel.errors import TilelabelError
 from tilelabel_cli.options import DataDir, read_settings
@@ -11,5 +11,6 @@ def ready(data_dir: DataDir = None) -> None:
     from worker.readiness import unready_parts
 
     settings = read_settings(data_dir)
-    if unready := unready_parts(JobStore(settings), create_celery(settings)):
+    unready = unready_parts(JobStore(settings), create_celery(settings))
+    if unready:
         raise TilelabelError(f"no answer from the {', the '.join(unready)}")

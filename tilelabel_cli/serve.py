@@ -1,4 +1,4 @@
-"""The command `serve`."""
+"""`tilelabel serve`: run the HTTP API."""
 
 from typing import Annotated
 

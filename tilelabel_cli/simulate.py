@@ -1,4 +1,4 @@
-"""The command `simulate`."""
+"""`tilelabel simulate`: write a simulated airborne scan."""
 
 from pathlib import Path
 from typing import Annotated

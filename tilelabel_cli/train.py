@@ -1,4 +1,4 @@
-"""The command `train`."""
+"""`tilelabel train`: train or fine-tune a model."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
@@ -55,8 +55,9 @@ def train(
     from tilelabel.inference.bundle import find_bundle
     from tilelabel.runtime.resources import Resources
 
-    resources, overrides = Resources.from_environment(), {"steps": steps, "seed": seed, "learning_rate": learning_rate}
-    names = [] if attributes is None else attributes.lower().replace("color", "colour").replace(",", " ").split()
+    resources = Resources.from_environment()
+    overrides = {"steps": steps, "seed": seed, "learning_rate": learning_rate}
+    given_overrides = {name: value for name, value in overrides.items() if value is not None}
     request = Request(
         data,
         class_map=read_class_map(classes) if classes else None,
@@ -65,9 +66,9 @@ def train(
         preset=preset,
         parent=find_bundle(start_from, resources.models_dir) if start_from else None,
         voxel=voxel,
-        attributes=None if attributes is None else tuple(_one_of(Attribute, "attributes", name) for name in names),
+        attributes=None if attributes is None else _parse_attributes(attributes),
         units=_one_of(LengthUnit, "units", units) if units else None,
-        settings=parse_settings(settings or []) | {name: x for name, x in overrides.items() if x is not None},
+        settings=parse_settings(settings or []) | given_overrides,
     )
     chosen_device = trainer.choose_device(_one_of(Device, "device", device))
     with display.progress_bar() as show:
@@ -76,11 +77,7 @@ def train(
 
         def on_milestone(history: "list[Milestone]") -> None:
             write_curves(history, run)
-            step, loss, scores = history[-1].step, history[-1].loss, history[-1].validation
-            scored = (
-                f", overall accuracy {scores.overall_accuracy:.1%}, mean IoU {scores.mean_iou:.1%}" if scores else ""
-            )
-            display.messages.print(f"step {step:,} of {recipe.steps:,}: loss {loss:.4f}{scored}")
+            _print_milestone(history[-1], recipe.steps)
 
         result = trainer.train(
             corpus,
@@ -95,27 +92,50 @@ def train(
         )
         show("exporting", 100)
         export_bundle(result, run, description)
-    if scores := result.history[-1].validation:
-        display.print_evaluation(scores)
-    display.output.print(
-        f"\nThe model is ready for --model {run}. Its curves are in {run / CURVES_FILE}", soft_wrap=True
-    )
+
+    final_scores = result.history[-1].validation
+    if final_scores:
+        display.print_evaluation(final_scores)
+    message = f"\nThe model is ready for --model {run}. Its curves are in {run / CURVES_FILE}"
+    display.output.print(message, soft_wrap=True)
 
 
-def _one_of(choices: Any, option: str, text: str) -> Any:
-    if (word := text.strip().lower()) not in get_args(choices):
-        raise BadOptionError(f"--{option} takes {', '.join(get_args(choices))}, and not {text!r}")
-    return word
+def _parse_attributes(text: str) -> tuple[Attribute, ...]:
+    names = text.lower().replace("color", "colour").replace(",", " ").split()
+    return tuple(_one_of(Attribute, "attributes", name) for name in names)
+
+
+def _one_of(literal_type: Any, option: str, text: str) -> Any:
+    """`text` in lower case, checked to be one of the values of a Literal type."""
+    choices = get_args(literal_type)
+    choice = text.strip().lower()
+    if choice not in choices:
+        raise BadOptionError(f"--{option} takes {', '.join(choices)}, and not {text!r}")
+    return choice
 
 
 def _print_plan(recipe: "Recipe", corpus: "Corpus", device: str) -> None:
-    rows = zip(corpus.classes, corpus.class_points(), strict=True)
-    display.print_table(["Class", "Written as", "Training points"], ([c.name, str(c.code), f"{n:,}"] for c, n in rows))
-    names = {tile.site for tile in corpus.validation}
-    source = "their ends" if names & {tile.site for tile in corpus.tiles} else f"{len(names):,} others"
-    held_out, voxel = sum(len(tile.points.xyz) for tile in corpus.validation), recipe.preprocessing.voxel_width
-    display.output.print(
-        f"Training {recipe.network.architecture} on {device} for {recipe.steps:,} steps, with voxels of {voxel:g} m, "
-        f"on {corpus.files:,} files" + (f", and validating on {held_out:,} points of {source}" if held_out else ""),
-        soft_wrap=True,
+    rows = []
+    for entry, point_count in zip(corpus.classes, corpus.class_points(), strict=True):
+        rows.append([entry.name, str(entry.code), f"{point_count:,}"])
+    display.print_table(["Class", "Written as", "Training points"], rows)
+
+    message = (
+        f"Training {recipe.network.architecture} on {device} for {recipe.steps:,} steps, "
+        f"with voxels of {recipe.preprocessing.voxel_width:g} m, on {corpus.files:,} files"
     )
+    validation_points = sum(len(tile.points.xyz) for tile in corpus.validation)
+    if validation_points:
+        validation_sites = {tile.site for tile in corpus.validation}
+        training_sites = {tile.site for tile in corpus.tiles}
+        source = "their ends" if validation_sites & training_sites else f"{len(validation_sites):,} others"
+        message += f", and validating on {validation_points:,} points of {source}"
+    display.output.print(message, soft_wrap=True)
+
+
+def _print_milestone(milestone: "Milestone", total_steps: int) -> None:
+    message = f"step {milestone.step:,} of {total_steps:,}: loss {milestone.loss:.4f}"
+    scores = milestone.validation
+    if scores:
+        message += f", overall accuracy {scores.overall_accuracy:.1%}, mean IoU {scores.mean_iou:.1%}"
+    display.messages.print(message)

@@ -1,4 +1,4 @@
-"""The command `worker`."""
+"""`tilelabel worker`: run a worker for a service."""
 
 from tilelabel_cli.options import DataDir, read_settings
 
