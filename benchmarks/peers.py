@@ -1,15 +1,17 @@
-"""Other ways through the same file, each run as a process: python benchmarks/peers.py copy|open3d IN OUT"""
+"""Other programs to compare with, each run as a process: python benchmarks/peers.py copy|open3d IN OUT"""
 
 import sys
 
 import laspy
 import numpy as np
 
+CHUNK_POINTS = 1_000_000
+
 
 def copy(source: str, destination: str) -> None:
     """Read and write every point with laspy and lazrs, and do nothing else."""
     with laspy.open(source) as reader, laspy.open(destination, "w", header=reader.header) as writer:
-        for points in reader.chunk_iterator(1_000_000):
+        for points in reader.chunk_iterator(CHUNK_POINTS):
             writer.write_points(points)
 
 
@@ -22,12 +24,16 @@ def open3d(source: str, destination: str) -> None:
     pipeline = ml.pipelines.SemanticSegmentation(
         network, device="cpu", batch_size=1, main_log_dir=f"{destination}.logs"
     )
-    cloud = {"point": (las.xyz - las.xyz.mean(0)).astype(np.float32), "feat": None}
-    las.classification = pipeline.run_inference(cloud | {"label": np.zeros(len(las.points), np.int32)})[
-        "predict_labels"
-    ]
+    cloud = {
+        "point": (las.xyz - las.xyz.mean(axis=0)).astype(np.float32),
+        "feat": None,
+        "label": np.zeros(len(las.points), np.int32),
+    }
+    las.classification = pipeline.run_inference(cloud)["predict_labels"]
     las.write(destination)
 
 
 if __name__ == "__main__":
-    {"copy": copy, "open3d": open3d}[sys.argv[1]](*sys.argv[2:])
+    name, source, destination = sys.argv[1:]
+    programs = {"copy": copy, "open3d": open3d}
+    programs[name](source, destination)

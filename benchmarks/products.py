@@ -1,49 +1,64 @@
 """Time the command with each product beside a plain job, and measure its peak memory."""
 
 import os
-import statistics
 import tempfile
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks import suite
-from benchmarks.beside_smrf import as_process
+from benchmarks.measure import Measurement, measure_in_turn, measure_process
 from tests.support.servers import TILELABEL
 from tilelabel.formats.opening import open_cloud
 from tilelabel.warm_up import warm_up
 
-CASES = ["small.laz", "usual.laz", "usual.las", "sparse.laz", "huge.laz"]
-ALL = ["--height-above-ground", "--products", "dtm,dsm,chm,stac,view"]
-# The output's suffix, if not the input's, and the flags.
-WAYS: dict[str, tuple[str | None, list[str]]] = {
-    "plain": (None, []),
-    "copc": (".copc.laz", []),
-    "height": (None, ["--height-above-ground"]),
-    **{product: (None, ["--products", product]) for product in ("dtm", "dsm", "chm", "stac", "view")},
-    "all": (".copc.laz", ALL),
+
+class Variant(NamedTuple):
+    flags: list[str]
+    suffix: str | None = None  # of the output; None follows the input
+
+
+DEFAULT_CASES = ["small.laz", "usual.laz", "usual.las", "sparse.laz", "huge.laz"]
+PLAIN = Variant([])
+VARIANTS = {
+    "copc": Variant([], ".copc.laz"),
+    "height": Variant(["--height-above-ground"]),
+    "dtm": Variant(["--products", "dtm"]),
+    "dsm": Variant(["--products", "dsm"]),
+    "chm": Variant(["--products", "chm"]),
+    "stac": Variant(["--products", "stac"]),
+    "view": Variant(["--products", "view"]),
+    "all": Variant(["--height-above-ground", "--products", "dtm,dsm,chm,stac,view"], ".copc.laz"),
 }
 
 
-def compare(tile: Path, repeats: int, ways: list[str], device: str) -> None:
-    def run(suffix: str | None, flags: list[str]) -> tuple[float, float]:
-        with tempfile.TemporaryDirectory() as folder:
-            result = Path(folder, "result" + (suffix or (".laz" if tile.suffix == ".laz" else ".las")))
-            return as_process(TILELABEL, "label", tile, result, "--device", device, *flags)
+def measure_variant(tile: Path, variant: Variant, device: str) -> Measurement:
+    suffix = variant.suffix or suite.result_suffix(tile)
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(folder, f"result{suffix}")
+        return measure_process(TILELABEL, "label", tile, result, "--device", device, *variant.flags)
 
-    rounds = [{name: run(*WAYS[name]) for name in ("plain", *ways)} for _ in range(repeats)]
-    seconds = {name: statistics.median(each[name][0] for each in rounds) for name in rounds[0]}
+
+def compare(tile: Path, repeats: int, variant_names: list[str], device: str) -> None:
+    """Measure a plain job and the named variants, and print a table."""
+    methods = {"plain": partial(measure_variant, tile, PLAIN, device)}
+    for name in variant_names:
+        methods[name] = partial(measure_variant, tile, VARIANTS[name], device)
+    results = measure_in_turn(methods, repeats)
+
     print(f"\n{tile.name}: {open_cloud(tile).point_count:,} points, {os.cpu_count()} cores, median of {repeats}")
-    for name, spent in seconds.items():
-        peak = max(each[name][1] for each in rounds)
-        print(f"{name:8}{spent:8.2f} s{spent / seconds['plain']:6.2f} x plain{peak / 1e6:7.0f} MB", flush=True)
+    for name, (seconds, peak_bytes) in results.items():
+        ratio = seconds / results["plain"].seconds
+        print(f"{name:8}{seconds:8.2f} s{ratio:6.2f} x plain{peak_bytes / 1e6:7.0f} MB", flush=True)
 
 
 def main() -> None:
     parser = suite.argument_parser(__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(WAYS)[1:], default=list(WAYS)[1:])
+    parser.add_argument("--only", nargs="+", choices=list(VARIANTS), default=list(VARIANTS))
     parser.add_argument("--open3d", help="ignored: `make bench` gives both benchmarks the same arguments")
     arguments = parser.parse_args()
     warm_up()
-    for tile, repeats in suite.chosen_tiles(parser, arguments, CASES):
+    for tile, repeats in suite.chosen_tiles(parser, arguments, DEFAULT_CASES):
         compare(tile, repeats, arguments.only, arguments.device)
 
 

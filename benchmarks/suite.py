@@ -17,8 +17,10 @@ CORRIDOR_WIDTH = 40  # metres
 
 
 class Case(NamedTuple):
+    """A benchmark file, made as a square mosaic of one real tile."""
+
     name: str
-    tile: str
+    tile: str  # under airborne/ in the test data
     side: int  # the mosaic has side x side tiles
     repeats: int = 1
 
@@ -38,7 +40,9 @@ CASES = [
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
-    parser, cases = argparse.ArgumentParser(description=description), ", ".join(case.name for case in CASES)
+    """A parser of the arguments that the benchmarks share."""
+    cases = ", ".join(case.name for case in CASES)
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("tiles", nargs="*", help=f"your own files, or cases of the suite: {cases}")
     parser.add_argument("--repeats", type=int, default=3, help="for your own files")
     parser.add_argument("--device", default="auto")
@@ -47,41 +51,55 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def chosen_tiles(
-    parser: argparse.ArgumentParser, arguments: argparse.Namespace, usual: list[str]
+    parser: argparse.ArgumentParser, arguments: argparse.Namespace, default_cases: list[str]
 ) -> list[tuple[Path, int]]:
-    """Each file with its repeats. If none is named, the `usual` cases, or else all."""
-    named = [case.name for case in CASES if case.name in arguments.tiles]
-    tiles = [(Path(name), arguments.repeats) for name in arguments.tiles if name not in named]
-    if named or not tiles:
-        if not (test_data := Path(os.environ.get("TILELABEL_TEST_DATA", ""))).joinpath("airborne").is_dir():
+    """Each file to measure, with its number of repeats. If none is named, the `default_cases`, or else all cases."""
+    case_names = [case.name for case in CASES if case.name in arguments.tiles]
+    tiles = [(Path(name), arguments.repeats) for name in arguments.tiles if name not in case_names]
+    if case_names or not tiles:
+        test_data = Path(os.environ.get("TILELABEL_TEST_DATA", ""))
+        if not (test_data / "airborne").is_dir():
             parser.error("name your own files, or the folder of real tiles in TILELABEL_TEST_DATA")
-        tiles += build(test_data, arguments.cache, named or usual)
+        tiles += build(test_data, arguments.cache, case_names or default_cases)
     return tiles
 
 
+def result_suffix(tile: Path) -> str:
+    return ".laz" if tile.suffix == ".laz" else ".las"
+
+
 def build(test_data: Path, folder: Path, names: list[str]) -> Iterator[tuple[Path, int]]:
-    """Make each case's file unless `folder` has it, and give it with its repeats."""
+    """Yield the file and repeats of each named case, or of all. A file that `folder` lacks is made first."""
     folder.mkdir(parents=True, exist_ok=True)
     for case in CASES:
-        path, partial = folder / case.name, folder / f"partial-{case.name}".replace(".ply", ".las")
         if names and case.name not in names:
             continue
+        path = folder / case.name
         if not path.exists():
-            mosaic = [sys.executable, test_data.parent / "tools/mosaic.py", test_data / "airborne" / case.tile]
-            subprocess.run([*mosaic, str(case.side), partial], check=True)
-            if path.suffix == ".ply":
-                write_ply(partial, xyz_columns(laspy.read(partial).xyz))
-            elif path.stem == "shuffled":
-                las = laspy.read(partial)
-                las[np.random.default_rng(0).permutation(len(las.points))].write(partial)
-            elif path.stem == "corridor":
-                _unroll(laspy.read(partial)).write(partial)
-            partial.rename(path)
+            _write_case(case, test_data, path)
         yield path, case.repeats
 
 
-def _unroll(las: laspy.LasData) -> laspy.LasData:
+def _write_case(case: Case, test_data: Path, path: Path) -> None:
+    partial = path.with_name(f"partial-{case.name}".replace(".ply", ".las"))  # the mosaic tool writes no PLY
+    mosaic_tool = test_data.parent / "tools/mosaic.py"
+    tile = test_data / "airborne" / case.tile
+    subprocess.run([sys.executable, mosaic_tool, tile, str(case.side), partial], check=True)
+    if path.suffix == ".ply":
+        write_ply(partial, xyz_columns(laspy.read(partial).xyz))
+    elif path.stem == "shuffled":
+        las = laspy.read(partial)
+        permutation = np.random.default_rng(0).permutation(len(las.points))
+        las[permutation].write(partial)
+    elif path.stem == "corridor":
+        _as_corridor(laspy.read(partial)).write(partial)
+    partial.rename(path)
+
+
+def _as_corridor(las: laspy.LasData) -> laspy.LasData:
     """Cut a square into strips, and lay them end to end."""
-    strip, across = np.divmod(las.y - las.header.mins[1], CORRIDOR_WIDTH)
-    las.x, las.y = las.x + strip * np.ptp(las.x), las.header.mins[1] + across
+    south = las.header.mins[1]
+    strip, y_in_strip = np.divmod(las.y - south, CORRIDOR_WIDTH)
+    las.x = las.x + strip * np.ptp(las.x)
+    las.y = south + y_in_strip
     return las[np.argsort(strip, kind="stable")]

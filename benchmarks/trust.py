@@ -7,6 +7,7 @@ import argparse
 import json
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import laspy
 import numpy as np
@@ -15,40 +16,133 @@ import tilelabel
 from api_schemas.options import DEFAULT_MODEL
 from tilelabel.inference.bundle import find_bundle
 
-CODES = {"other": [1], "ground": [2], "vegetation": [3, 4, 5], "building": [6], "noise": [7, 18], "water": [9]}
-CODES |= {"wire": [14], "tower": [15], "bridge": [17]}
-BINS = 15
-EDGE = 2.0  # metres
-THINNED_TO = (0.15, 0.5, 2, 8)  # points per m²
-VERDICT = np.dtype([("code", "u1"), ("right", "?"), ("confidence", "f4"), ("xyz", "f8", 3)])
+# The output codes that count as right for each class name in a corpus's schemes.
+CODES = {
+    "other": [1],
+    "ground": [2],
+    "vegetation": [3, 4, 5],
+    "building": [6],
+    "noise": [7, 18],
+    "water": [9],
+    "wire": [14],
+    "tower": [15],
+    "bridge": [17],
+}
+CODE_COUNT = 256
+RARE_CLASSES = ("water", "wire", "tower", "bridge", "noise")
+CALIBRATION_BINS = 15
+EDGE_WIDTH = 2.0  # metres
+THINNED_DENSITIES = (0.15, 0.5, 2, 8)  # points per m²
+CHECKED_POINT = np.dtype([("code", "u1"), ("right", "?"), ("confidence", "f4"), ("xyz", "f8", 3)])
+
+Scheme = dict[str, list[str]]  # the class names that each of a producer's codes may stand for
 
 
-def judge(las: laspy.LasData, entry: dict, scheme: dict[str, list[str]], model: str, shift: float = 0) -> np.ndarray:
-    """Label a copy without classes, moved by `shift`, and return a VERDICT for each point that the scheme knows."""
-    allowed, reference = np.zeros((256, 256), bool), np.array(las.classification)
-    for code, names in scheme.items():
-        allowed[int(code), [each for name in names for each in CODES[name]]] = True
-    allowed[2, 9] |= entry["site"] == "isprs"  # its ground includes rivers
-    blank = las[np.arange(len(reference))]
-    blank.classification[:] = 0
-    blank.header.offsets = blank.points.offsets = las.header.offsets + np.array([shift, shift, 0])
+class Tile(NamedTuple):
+    las: laspy.LasData
+    entry: dict  # the tile's entry in the corpus manifest
+    scheme: Scheme
+
+
+def label_and_check(las: laspy.LasData, entry: dict, scheme: Scheme, model: str, shift: float = 0) -> np.ndarray:
+    """Label a tile, and return a CHECKED_POINT for each point whose reference class is in the scheme.
+
+    The model sees the tile moved by `shift` along X and Y, which moves the edges of its blocks.
+    """
+    is_right = np.zeros((CODE_COUNT, CODE_COUNT), bool)  # by reference code, then by output code
+    for reference_code, names in scheme.items():
+        for name in names:
+            is_right[int(reference_code), CODES[name]] = True
+    if entry["site"] == "isprs":  # its ground includes rivers
+        is_right[CODES["ground"], CODES["water"]] = True
+
+    reference = np.array(las.classification)
+    codes, confidence = _label_copy(las, model, shift)
+    points = np.rec.fromarrays([codes, is_right[reference, codes], confidence, las.xyz], CHECKED_POINT)
+    is_in_scheme = is_right.any(axis=1)
+    return points[is_in_scheme[reference]]
+
+
+def _label_copy(las: laspy.LasData, model: str, shift: float) -> tuple[np.ndarray, np.ndarray]:
+    """The (N,) class codes and (N,) confidences for a shifted copy without classes."""
+    copy = las[np.arange(len(las.points))]
+    copy.classification[:] = 0
+    offsets = las.header.offsets + np.array([shift, shift, 0])
+    copy.header.offsets = offsets
+    copy.points.offsets = offsets
     with tempfile.TemporaryDirectory() as folder:
-        blank.write(Path(folder, "in.las"))
-        tilelabel.label(Path(folder, "in.las"), Path(folder, "out.las"), model=model, confidence=True)
-        out = laspy.read(Path(folder, "out.las"))
-    # The last dimension, since some tiles have a `confidence` of their producer's.
-    codes, confidence = np.array(out.classification), out[list(out.point_format.dimension_names)[-1]]
-    verdicts = np.rec.fromarrays([codes, allowed[reference, codes], confidence, las.xyz], VERDICT)
-    return verdicts[allowed.any(1)[reference]]
+        source = Path(folder, "in.las")
+        result = Path(folder, "out.las")
+        copy.write(source)
+        tilelabel.label(source, result, model=model, confidence=True)
+        labelled = laspy.read(result)
+    # Ours is the last dimension. Some tiles have a `confidence` of their producer's too.
+    confidence_name = list(labelled.point_format.dimension_names)[-1]
+    return np.array(labelled.classification), labelled[confidence_name]
 
 
-def calibration_error(verdicts: np.ndarray) -> float:
-    bins = np.minimum(verdicts["confidence"] * BINS, BINS - 1).astype(int)
-    return np.abs(np.bincount(bins, verdicts["right"] - verdicts["confidence"])).sum() / len(verdicts)
+def calibration_error(points: np.ndarray) -> float:
+    """The expected calibration error: the mean gap between accuracy and confidence, over bins of confidence."""
+    bins = np.minimum(points["confidence"] * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    gaps = np.bincount(bins, weights=points["right"] - points["confidence"])
+    return np.abs(gaps).sum() / len(points)
 
 
-def wrong(verdicts: np.ndarray) -> str:
-    return f"{100 * (1 - verdicts['right'].mean()):.2f}%"
+def percent_wrong(points: np.ndarray) -> str:
+    return f"{100 * (1 - points['right'].mean()):.2f}%"
+
+
+def read_held_out_tiles(manifest: Path) -> list[Tile]:
+    corpus = json.loads(manifest.read_text())
+    tiles = []
+    for entry in corpus["files"]:
+        if not entry["file"].startswith("train/"):
+            las = laspy.read(manifest.parent / entry["file"])
+            tiles.append(Tile(las, entry, corpus["schemes"][entry["scheme"]]))
+    return tiles
+
+
+def print_calibration(points: np.ndarray, points_by_tile: list[np.ndarray]) -> None:
+    tile_errors = [calibration_error(tile_points) for tile_points in points_by_tile]
+    print(f"Calibration error: {calibration_error(points):.3f} pooled")
+    print(f"  by tile: {np.mean(tile_errors):.3f} mean, {max(tile_errors):.3f} worst")
+
+
+def print_false_alarms(points: np.ndarray) -> None:
+    for name in RARE_CLASSES:
+        labelled = points[np.isin(points["code"], CODES[name])]
+        wrong_count = np.count_nonzero(~labelled["right"])
+        print(f"{name}: {len(labelled):,} points labelled, {wrong_count:,} of them wrongly")
+
+
+def print_block_edges(points: np.ndarray, tiles: list[Tile], model: str, block_size: float) -> None:
+    half_block = block_size / 2
+    offset_from_edge = (points["xyz"][:, :2] + half_block) % block_size - half_block  # (N, 2)
+    is_at_edge = np.abs(offset_from_edge).min(axis=1) < EDGE_WIDTH
+    shifted = np.concatenate([label_and_check(*tile, model, shift=half_block) for tile in tiles])
+    at_edge = percent_wrong(points[is_at_edge])
+    elsewhere = percent_wrong(points[~is_at_edge])
+    print(f"Wrong within {EDGE_WIDTH} m of a block's edge: {at_edge}, elsewhere: {elsewhere}")
+    print(f"Those edge points when the tiles are moved by half a block: {percent_wrong(shifted[is_at_edge])}")
+
+
+def print_thinned(tiles: list[Tile], model: str) -> None:
+    dense_tiles = [tile for tile in tiles if tile.entry["points_per_m2"] > max(THINNED_DENSITIES)]
+    print(f"Wrong with and without return numbers, on the {len(dense_tiles)} dense tiles:")
+    for density in (*THINNED_DENSITIES, np.inf):
+        rng = np.random.default_rng(0)
+        with_returns = []
+        without_returns = []
+        for las, entry, scheme in dense_tiles:
+            is_kept = rng.random(len(las.points)) < density / entry["points_per_m2"]
+            thinned = las[np.flatnonzero(is_kept)]
+            with_returns.append(label_and_check(thinned, entry, scheme, model))
+            thinned.return_number[:] = 0
+            thinned.number_of_returns[:] = 0
+            without_returns.append(label_and_check(thinned, entry, scheme, model))
+        wrong_with = percent_wrong(np.concatenate(with_returns))
+        wrong_without = percent_wrong(np.concatenate(without_returns))
+        print(f"  at most {density} points per m²: {wrong_with} {wrong_without}")
 
 
 def main() -> None:
@@ -56,37 +150,17 @@ def main() -> None:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--model", default=DEFAULT_MODEL)
     arguments = parser.parse_args()
-    corpus, model = json.loads(arguments.corpus.read_text()), arguments.model
-    block = find_bundle(model).card.preprocessing.block_size
-    tiles = [
-        (laspy.read(arguments.corpus.parent / entry["file"]), entry, corpus["schemes"][entry["scheme"]])
-        for entry in corpus["files"]
-        if not entry["file"].startswith("train/")
-    ]
-    by_tile = [judge(*tile, model) for tile in tiles]
-    pooled, errors = np.concatenate(by_tile), list(map(calibration_error, by_tile))
-    print(f"{len(pooled):,} points, {wrong(pooled)} wrong")
-    print(f"Calibration error: {calibration_error(pooled):.3f} pooled")
-    print(f"  by tile: {np.mean(errors):.3f} mean, {max(errors):.3f} worst")
-    for name in ("water", "wire", "tower", "bridge", "noise"):
-        given = pooled[np.isin(pooled["code"], CODES[name])]
-        print(f"{name}: {len(given):,} points labelled, {np.count_nonzero(~given['right']):,} of them wrongly")
+    model = arguments.model
+    block_size = find_bundle(model).card.preprocessing.block_size
 
-    to_edge = np.abs((pooled["xyz"][:, :2] + block / 2) % block - block / 2).min(1)
-    at_edge, moved = to_edge < EDGE, np.concatenate([judge(*tile, model, block / 2) for tile in tiles])
-    print(f"Wrong within {EDGE} m of a block's edge: {wrong(pooled[at_edge])}, elsewhere: {wrong(pooled[~at_edge])}")
-    print(f"Those edge points when the tiles are moved by half a block: {wrong(moved[at_edge])}")
-
-    dense = [tile for tile in tiles if tile[1]["points_per_m2"] > max(THINNED_TO)]
-    print(f"Wrong with and without return numbers, on the {len(dense)} dense tiles:")
-    for density in (*THINNED_TO, np.inf):
-        rng, results = np.random.default_rng(0), ([], [])
-        for las, entry, scheme in dense:
-            thinned = las[np.flatnonzero(rng.random(len(las.points)) < density / entry["points_per_m2"])]
-            results[0].append(judge(thinned, entry, scheme, model))
-            thinned.return_number[:] = thinned.number_of_returns[:] = 0
-            results[1].append(judge(thinned, entry, scheme, model))
-        print(f"  at most {density} points per m²:", *(wrong(np.concatenate(each)) for each in results))
+    tiles = read_held_out_tiles(arguments.corpus)
+    points_by_tile = [label_and_check(*tile, model) for tile in tiles]
+    points = np.concatenate(points_by_tile)
+    print(f"{len(points):,} points, {percent_wrong(points)} wrong")
+    print_calibration(points, points_by_tile)
+    print_false_alarms(points)
+    print_block_edges(points, tiles, model, block_size)
+    print_thinned(tiles, model)
 
 
 if __name__ == "__main__":

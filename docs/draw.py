@@ -15,7 +15,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 
 from api_schemas.options import DEFAULT_MODEL
-from benchmarks.trust import judge
+from benchmarks.trust import label_and_check
 from model_export.simulation.simulator import simulate
 from tilelabel.asprs import class_names
 
@@ -114,7 +114,7 @@ def render_errors(manifest: Path, tile_name: str, side_metres: float = math.inf)
     corpus = json.loads(manifest.read_text())
     entry = next(entry for entry in corpus["files"] if entry["file"] == f"val/{tile_name}.laz")
     las = laspy.read(manifest.parent / entry["file"])
-    points = judge(las, entry, corpus["schemes"][entry["scheme"]], DEFAULT_MODEL)
+    points = label_and_check(las, entry, corpus["schemes"][entry["scheme"]], DEFAULT_MODEL)
 
     from_middle = np.abs(points["xyz"] - np.median(points["xyz"], 0))
     points = points[(from_middle < side_metres / 2).all(1)]
