@@ -1,4 +1,4 @@
-"""Simulated airborne scans of generated landscapes, with their true classes.
+"""Simulated airborne scans of generated landscapes, with their true classes. Lengths are metres, angles radians.
 
-`simulator` builds a scene and scans it.
+Start at `simulator`: it has `scene_builder` lay out one of the kinds of `landscape`, and `scanner` fly over it.
 """

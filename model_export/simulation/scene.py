@@ -1,192 +1,200 @@
-"""A square of land under construction: a height raster, a water table, and the shapes that stand on them."""
+"""A square of land while it is being built: rasters of the ground, a water level, and the shapes that stand on them."""
 
-from dataclasses import dataclass
-from math import cos, hypot, pi, sin
-from typing import Any, NamedTuple
+from math import cos, sin
 
 import numpy as np
 
-from model_export.simulation.shapes import Clumps, Numbers, Rods, Solid
+from model_export.simulation.plot import Plot
+from model_export.simulation.shapes import Clumps, Rods, Solid
 from tilelabel.geometry.terrain import bilinear, sample_raster
 from tilelabel.runtime.kernel import kernel
 
-FREE, YARD, PAVED, BUILT = range(4)  # what a cell is used for; earthworks change only free cells
-WALL = 10.0  # a batter, in metres up per metre out, that stands for a retaining wall
+# What a cell is used for, from least to most taken.
+FREE = 0  # earthworks change only these cells
+YARD = 1  # may still be built on and planted
+PAVED = 2  # takes only vehicles and street furniture
+BUILT = 3
+
+RETAINING_WALL = 10.0  # a side slope, in metres up per metre out, that is as good as vertical
+NO_WATER = -1e6  # metres: a water level below any ground
+
+CELLS_PER_SIDE = 600  # where the next two limits allow it
+SMALLEST_CELL = 0.3  # metres
+LARGEST_CELL = 1.0  # metres
+
+HIGHEST_SIDE_SLOPE = 12  # metres that a cutting or an embankment rises before it steepens to meet the land
+WIDEST_SIDE_SLOPE = 25.0  # metres
+GRADING_TOLERANCE = 0.01  # metres
 
 
-class Plot(NamedTuple):
-    """A rectangle of land."""
-
-    x: float
-    y: float
-    heading: float
-    half_length: float
-    half_width: float
-
-    def at(self, along: Numbers, across: Numbers) -> tuple[Any, Any]:
-        """The position of offsets from the middle."""
-        c, s = cos(self.heading), sin(self.heading)
-        return self.x + along * c - across * s, self.y + along * s + across * c
-
-    def part(self, along: float, across: float, half_length: float, half_width: float, turn: float = 0) -> "Plot":
-        return Plot(*self.at(along, across), self.heading + turn, half_length, half_width)
-
-    def grown(self, margin: float) -> "Plot":
-        return self.part(0, 0, max(self.half_length + margin, 0.1), max(self.half_width + margin, 0.1))
-
-    def lengthwise(self) -> "Plot":
-        """The same rectangle, heading along its longer side."""
-        return (
-            self if self.half_length >= self.half_width else self.part(0, 0, self.half_width, self.half_length, pi / 2)
-        )
-
-    def sides(self, half_width: float) -> list["Plot"]:
-        """Strips along the inside of the four edges. Each has the middle to its left."""
-        length, width = self.half_length, self.half_width
-        return [
-            self.part(0, half_width - width, length, half_width),
-            self.part(length - half_width, 0, width, half_width, pi / 2),
-            self.part(0, width - half_width, length, half_width, pi),
-            self.part(half_width - length, 0, width, half_width, -pi / 2),
-        ]
-
-    def divided(self, length: float, width: float = np.inf) -> list["Plot"]:
-        """Equal parts of about this size."""
-        along, across = max(round(2 * self.half_length / length), 1), max(round(2 * self.half_width / width), 1)
-        half_length, half_width = self.half_length / along, self.half_width / across
-        return [
-            self.part((2 * i + 1 - along) * half_length, (2 * j + 1 - across) * half_width, half_length, half_width)
-            for i in range(along)
-            for j in range(across)
-        ]
-
-    @property
-    def area(self) -> float:
-        return 4 * self.half_length * self.half_width
-
-
-@kernel
-def _distance_outside(plot: Plot, x: float, y: float) -> tuple[float, float]:
-    """The distance from the plot, and the nearest offset along it."""
-    c, s = cos(plot.heading), sin(plot.heading)
-    along, across = (x - plot.x) * c + (y - plot.y) * s, (y - plot.y) * c - (x - plot.x) * s
-    nearest = min(max(along, -plot.half_length), plot.half_length)
-    return np.sqrt((along - nearest) ** 2 + max(abs(across) - plot.half_width, 0.0) ** 2), nearest
-
-
-@kernel
-def _window(plot: Plot, reach: float, cell: float, cells: int) -> tuple[int, int, int, int]:
-    c, s = abs(cos(plot.heading)), abs(sin(plot.heading))
-    reach_x = plot.half_length * c + plot.half_width * s + reach
-    reach_y = plot.half_length * s + plot.half_width * c + reach
-    west, east = max(int((plot.x - reach_x) / cell), 0), min(int((plot.x + reach_x) / cell) + 1, cells)
-    return west, east, max(int((plot.y - reach_y) / cell), 0), min(int((plot.y + reach_y) / cell) + 1, cells)
-
-
-@kernel
-def _grade(
-    ground: np.ndarray, use: np.ndarray, cell: float, plot: Plot, height: float, gradient: float, batter: float
-) -> None:
-    reach = min(12 / batter + 1, 25.0)
-    west, east, south, north = _window(plot, reach, cell, len(ground))
-    for x in range(west, east):
-        for y in range(south, north):
-            distance, along = _distance_outside(plot, (x + 0.5) * cell, (y + 0.5) * cell)
-            if use[x, y] == FREE and distance < reach:
-                target = height + gradient * along
-                slack = 0.01 + distance * batter / np.sqrt(1 - (distance / reach) ** 6)  # meets any hillside in reach
-                ground[x, y] = min(max(ground[x, y], target - slack), target + slack)
-
-
-@kernel
-def _cells_of(plot: Plot, cell: float, cells: int) -> np.ndarray:
-    west, east, south, north = _window(plot, 0.0, cell, cells)
-    inside, count = np.empty(max(east - west, 0) * max(north - south, 0), np.int64), 0
-    for x in range(west, east):
-        for y in range(south, north):
-            inside[count] = x * cells + y
-            count += _distance_outside(plot, (x + 0.5) * cell, (y + 0.5) * cell)[0] == 0
-    return inside[:count]
-
-
-@dataclass
 class Scene:
-    size: float
-    rng: np.random.Generator
+    """A square from 0 to `size` metres in x and y, and the source of all its random numbers.
 
-    def __post_init__(self) -> None:
-        self.cell = min(max(self.size / 600, 0.3), 1.0)
-        self.cells = int(self.size / self.cell) + 2
+    Rasters are (cells, cells), indexed by x and then y. The order of the random draws decides what a seed gives.
+    """
+
+    def __init__(self, size: float, rng: np.random.Generator) -> None:
+        self.size = size
+        self.rng = rng
+        self.cell = min(max(size / CELLS_PER_SIDE, SMALLEST_CELL), LARGEST_CELL)  # metres
+        self.cells = int(size / self.cell) + 2  # along each side
+
         shape = (self.cells, self.cells)
-        self.ground, self.use = np.zeros(shape, np.float32), np.zeros(shape, np.uint8)
-        self.sward = np.zeros(shape, np.float32)  # the height of grass, crops and undergrowth
-        self.sward_cover = np.zeros(shape, np.float32)  # the share of pulses that it stops
-        self.water_level = -1e6
+        self.ground = np.zeros(shape, np.float32)  # elevation
+        self.use = np.full(shape, FREE, np.uint8)
+        self.herb_height = np.zeros(shape, np.float32)  # of grass, crops and undergrowth
+        self.herb_cover = np.zeros(shape, np.float32)  # the share of pulses that meet them
+        self.water_level = NO_WATER
         self.swell = 0.0  # metres: the standard deviation of a sea's surface
+
         self.solids: list[Solid] = []
         self.clumps: list[Clumps] = []
         self.rods: list[Rods] = []
-        self.borders: list[Plot] = []  # lines for fences, walls and hedges, once the earthworks are done
-        self.parking: list[Plot] = []
 
-    def between(self, low: float, high: float) -> float:
+        # These are filled last, when earthworks no longer move the ground.
+        self.borders: list[Plot] = []  # lines for fences, walls and hedges
+        self.parking: list[Plot] = []  # a bay for each vehicle
+
+    def uniform(self, low: float, high: float) -> float:
         return low + (high - low) * self.rng.random()
 
-    def scale(self, low: float, high: float) -> float:
-        """A random size, as likely to be doubled as halved."""
+    def log_uniform(self, low: float, high: float) -> float:
+        """A random size whose logarithm is uniform, so that small sizes are more common than large ones."""
         return float(low * (high / low) ** self.rng.random())
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
 
+    def random_sign(self) -> int:
+        return 1 if self.chance(0.5) else -1
+
+    def random_side(self, plot: Plot, half_width: float) -> Plot:
+        """A strip along the inside of one of the plot's edges."""
+        return plot.sides(half_width)[self.rng.integers(4)]
+
     def noise(self, wavelength: float) -> np.ndarray:
         """A smooth random raster with a standard deviation of about 1."""
+        # A sum of Gaussian bumps on knots half a wavelength apart. Positions are counted in knots.
         knots = np.arange(-2, self.size / wavelength * 2 + 3, dtype=np.float32)
-        offsets = np.arange(self.cells, dtype=np.float32)[:, None] * (2 * self.cell / wavelength) - knots
-        weights = np.exp(-np.minimum(offsets**2, 20))
-        return weights @ self.rng.standard_normal((len(knots), len(knots)), np.float32) @ weights.T / 1.25
+        positions = np.arange(self.cells, dtype=np.float32)[:, None] * (2 * self.cell / wavelength)
+        weights = np.exp(-np.minimum((positions - knots) ** 2, 20))  # the limit avoids slow subnormal numbers
+        amplitudes = self.rng.standard_normal((len(knots), len(knots)), np.float32)
+        deviation = 1.25  # of the sum
+        return weights @ amplitudes @ weights.T / deviation
 
-    def height(self, x: float, y: float) -> float:
+    def fine_noise(self, wavelength: float) -> np.ndarray:
+        """Noise of this wavelength, or of the shortest that the raster can show."""
+        return self.noise(max(wavelength, 3 * self.cell))
+
+    def elevation(self, x: float, y: float) -> float:
+        """Of the ground."""
         return bilinear(self.ground, x / self.cell, y / self.cell)
 
-    def sample(self, raster: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return sample_raster(raster, x / self.cell, y / self.cell)
+    def centre_elevation(self, plot: Plot) -> float:
+        return self.elevation(plot.x, plot.y)
 
-    def corner_heights(self, plot: Plot) -> list[float]:
-        return [self.height(*plot.at(a * plot.half_length, b * plot.half_width)) for a in (-1, 1) for b in (-1, 1)]
+    def corner_elevations(self, plot: Plot) -> list[float]:
+        elevations = []
+        for along in (-plot.half_length, plot.half_length):
+            for across in (-plot.half_width, plot.half_width):
+                elevations.append(self.elevation(*plot.at(along, across)))
+        return elevations
 
     def slope_along(self, plot: Plot) -> float:
-        ahead, behind = self.height(*plot.at(plot.half_length, 0)), self.height(*plot.at(-plot.half_length, 0))
-        return (ahead - behind) / (2 * plot.half_length)
+        """The ground's mean slope from the back of the plot to its front."""
+        front = self.elevation(*plot.at(plot.half_length, 0))
+        back = self.elevation(*plot.at(-plot.half_length, 0))
+        return (front - back) / (2 * plot.half_length)
+
+    def sample(self, raster: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """(N,) interpolated values of one of the scene's rasters."""
+        return sample_raster(raster, x / self.cell, y / self.cell)
 
     def cells_of(self, plot: Plot) -> np.ndarray:
-        """Flat indices into the rasters."""
-        return _cells_of(Plot(*map(float, plot)), self.cell, self.cells)
+        """Flat indices of the cells whose centres lie in the plot."""
+        return _cells_of(_with_floats(plot), self.cell, self.cells)
 
     def is_open(self, plot: Plot, up_to: int = YARD) -> bool:
-        """Whether the plot lies in the scene, on dry land that is not yet taken."""
+        """Whether the plot reaches into the scene, is dry, and has no use beyond `up_to`."""
         cells = self.cells_of(plot)
-        return (
-            len(cells) > 0 and self.use.take(cells).max() <= up_to and self.ground.take(cells).min() > self.water_level
-        )
+        if len(cells) == 0 or self.use.take(cells).max() > up_to:
+            return False
+        return self.ground.take(cells).min() > self.water_level
 
-    def open_spots(self, plot: Plot, count: float, up_to: int = YARD) -> tuple[np.ndarray, np.ndarray]:
-        """Those of about `count` random positions in the plot that are dry and not yet taken."""
+    def open_spots(self, plot: Plot, count: float, up_to: int = YARD) -> np.ndarray:
+        """(N, 2) those of about `count` random positions in the plot that are dry and have no use beyond `up_to`."""
         along, across = self.rng.uniform(-1, 1, (2, self.rng.poisson(count)))
-        x, y = plot.at(along * plot.half_length, across * plot.half_width)
-        at = tuple(np.clip(np.array([x, y]) // self.cell, 0, self.cells - 1).astype(int))
-        is_open = (self.use[at] <= up_to) & (self.ground[at] > self.water_level)
-        return x[is_open], y[is_open]
+        spots = np.column_stack(plot.at(along * plot.half_length, across * plot.half_width))
+        x, y = np.clip(spots // self.cell, 0, self.cells - 1).astype(int).T
+        is_open = (self.use[x, y] <= up_to) & (self.ground[x, y] > self.water_level)
+        return spots[is_open]
 
     def claim(self, plot: Plot, use: int) -> None:
+        """Give the plot's cells this use, except those that are already more taken."""
         cells = self.cells_of(plot)
         self.use.put(cells, np.maximum(self.use.take(cells), use))
 
-    def grade(self, plot: Plot, height: float, batter: float, gradient: float = 0) -> None:
-        """Cut and fill the plot to a plane, with slopes of `batter` back to the land around."""
-        _grade(self.ground, self.use, self.cell, Plot(*map(float, plot)), float(height), float(gradient), float(batter))
+    def grade(self, plot: Plot, elevation: float, side_slope: float, gradient: float = 0) -> None:
+        """Cut and fill the plot to a plane that climbs along it by `gradient`, with slopes back to the land around."""
+        plot = _with_floats(plot)
+        _grade(self.ground, self.use, self.cell, plot, float(elevation), float(gradient), float(side_slope))
 
 
-def plot_between(start: np.ndarray, end: np.ndarray, half_width: float) -> Plot:
-    (x, y), (dx, dy) = (start + end) / 2, end - start
-    return Plot(x, y, float(np.arctan2(dy, dx)), hypot(dx, dy) / 2, half_width)
+def _with_floats(plot: Plot) -> Plot:
+    """The same plot, as numba would compile a kernel again for every mix of integers and floats."""
+    return Plot(*map(float, plot))
+
+
+@kernel
+def _distance_outside(plot: Plot, x: float, y: float) -> tuple[float, float]:
+    """A position's distance from the plot, and the offset along the plot of the nearest point in it."""
+    cosine, sine = cos(plot.heading), sin(plot.heading)
+    along = (x - plot.x) * cosine + (y - plot.y) * sine
+    across = (y - plot.y) * cosine - (x - plot.x) * sine
+    nearest_along = min(max(along, -plot.half_length), plot.half_length)
+    beyond_side = max(abs(across) - plot.half_width, 0.0)
+    return np.sqrt((along - nearest_along) ** 2 + beyond_side**2), nearest_along
+
+
+@kernel
+def _window(plot: Plot, margin: float, cell: float, cells: int) -> tuple[int, int, int, int]:
+    """The west, east, south and north limits, in cells, of a box around the plot. East and north are exclusive."""
+    cosine, sine = abs(cos(plot.heading)), abs(sin(plot.heading))
+    reach_x = plot.half_length * cosine + plot.half_width * sine + margin
+    reach_y = plot.half_length * sine + plot.half_width * cosine + margin
+    west = max(int((plot.x - reach_x) / cell), 0)
+    east = min(int((plot.x + reach_x) / cell) + 1, cells)
+    south = max(int((plot.y - reach_y) / cell), 0)
+    north = min(int((plot.y + reach_y) / cell) + 1, cells)
+    return west, east, south, north
+
+
+@kernel
+def _grade(
+    ground: np.ndarray, use: np.ndarray, cell: float, plot: Plot, elevation: float, gradient: float, side_slope: float
+) -> None:
+    reach = min(HIGHEST_SIDE_SLOPE / side_slope + 1, WIDEST_SIDE_SLOPE)
+    west, east, south, north = _window(plot, reach, cell, len(ground))
+    for x in range(west, east):
+        for y in range(south, north):
+            distance, along = _distance_outside(plot, (x + 0.5) * cell, (y + 0.5) * cell)
+            if use[x, y] == FREE and distance < reach:
+                target = elevation + gradient * along
+                # This falls to 0 at the limit, so that the side slope steepens until it meets any hillside.
+                flatness = np.sqrt(1 - (distance / reach) ** 6)
+                allowed = GRADING_TOLERANCE + distance * side_slope / flatness
+                ground[x, y] = min(max(ground[x, y], target - allowed), target + allowed)
+
+
+@kernel
+def _cells_of(plot: Plot, cell: float, cells: int) -> np.ndarray:
+    west, east, south, north = _window(plot, 0.0, cell, cells)
+    inside = np.empty(max(east - west, 0) * max(north - south, 0), np.int64)
+    count = 0
+    for x in range(west, east):
+        for y in range(south, north):
+            distance, _ = _distance_outside(plot, (x + 0.5) * cell, (y + 0.5) * cell)
+            if distance == 0:
+                inside[count] = x * cells + y
+                count += 1
+    return inside[:count]

@@ -1,133 +1,106 @@
-"""Landforms and water."""
-
-from itertools import pairwise
+"""Landforms and earthworks."""
 
 import numpy as np
 
-from model_export.simulation.scene import FREE, PAVED, WALL, YARD, Plot, Scene, plot_between
+from model_export.simulation.plot import Plot
+from model_export.simulation.scene import FREE, RETAINING_WALL, Scene
+
+HILL_WAVELENGTHS = (300, 130, 55)  # metres
+HUMMOCK_WAVELENGTHS = (24, 10)  # metres
 
 
 def raise_hills(scene: Scene, slope: float, is_smooth: bool) -> None:
-    """Relief with about this mean slope, from whole hillsides down to hummocks. Smooth land has none of those."""
-    metres = np.arange(scene.cells, dtype=np.float32) * scene.cell
-    tilt, heading = slope * scene.between(0, 0.9), scene.between(0, 2 * np.pi)
-    ground = np.add.outer(metres * float(tilt * np.cos(heading)), metres * float(tilt * np.sin(heading)))
-    smoothness = scene.between(0.15, 0.6)
-    for wavelength in (300, 130, 55) if is_smooth else (300, 130, 55, 24, 10):
+    """Relief with about this mean slope, from whole hillsides down to hummocks. Smooth land has only the hillsides."""
+    tilt = slope * scene.uniform(0, 0.9)
+    uphill = scene.uniform(0, 2 * np.pi)
+    positions = np.arange(scene.cells, dtype=np.float32) * scene.cell
+    ground = np.add.outer(positions * float(tilt * np.cos(uphill)), positions * float(tilt * np.sin(uphill)))
+
+    falloff = scene.uniform(0.15, 0.6)  # an exponent: how much gentler the shorter waves are
+    wavelengths = HILL_WAVELENGTHS if is_smooth else HILL_WAVELENGTHS + HUMMOCK_WAVELENGTHS
+    for wavelength in wavelengths:
         octave = scene.noise(wavelength)
-        if not is_smooth and scene.chance(0.3):  # sharp ridges, or gullies
-            octave = np.abs(octave) * (1.2 if scene.chance(0.5) else -1.2)
-        ground += octave * (0.17 * slope * wavelength * (wavelength / 300) ** smoothness)
-    ruggedness = scene.scale(0.001, 0.015) if is_smooth else scene.scale(0.01, 0.05) + slope * scene.scale(0.04, 0.6)
-    patches = np.clip(0.8 + 0.5 * scene.noise(60), 0.1, 2)
-    ground += ruggedness * patches * (scene.noise(5) + 0.5 * scene.noise(max(1.6, 3 * scene.cell)))
+        if not is_smooth and scene.chance(0.3):  # gullies, or sharp ridges
+            octave = np.abs(octave) * (1.2 * scene.random_sign())
+        amplitude = 0.17 * slope * wavelength * (wavelength / wavelengths[0]) ** falloff
+        ground += octave * amplitude
+
+    if is_smooth:
+        bump_height = scene.log_uniform(0.001, 0.015)
+    else:
+        bump_height = scene.log_uniform(0.01, 0.05) + slope * scene.log_uniform(0.04, 0.6)
+    rough_patches = np.clip(0.8 + 0.5 * scene.noise(60), 0.1, 2)
+    bumps = scene.noise(5) + 0.5 * scene.fine_noise(1.6)
+    ground += bump_height * rough_patches * bumps
     scene.ground = ground - ground.mean()
 
 
 def cut_cliffs(scene: Scene) -> None:
-    """Scarps that wind along the contours, and fade out along their length."""
+    """One to three scarps that wind along the contours, and fade out along their length."""
     for _ in range(scene.rng.integers(1, 4)):
-        line = scene.ground / (scene.ground.std() + 0.1) + 0.4 * scene.noise(90) + 0.03 * scene.noise(12)
-        steepness = np.hypot(*np.gradient(line, scene.cell)).mean()
-        metres = (line - np.quantile(line[::8, ::8], scene.between(0.2, 0.8))) / steepness
-        drop = scene.scale(2, 25)
-        face = np.clip(metres * scene.scale(1.2, 8) / drop, -0.5, 0.5)
-        scene.ground += face * drop * np.clip(0.8 + 0.5 * scene.noise(140), 0, 1.3)
+        # The scarp follows a contour of this distorted copy of the land.
+        relief = scene.ground / (scene.ground.std() + 0.1) + 0.4 * scene.noise(90) + 0.03 * scene.noise(12)
+        mean_gradient = np.hypot(*np.gradient(relief, scene.cell)).mean()
+        contour = np.quantile(relief[::8, ::8], scene.uniform(0.2, 0.8))
+        distance_uphill = (relief - contour) / mean_gradient
+        height = scene.log_uniform(2, 25)
+        face_slope = scene.log_uniform(1.2, 8)
+        profile = np.clip(distance_uphill * face_slope / height, -0.5, 0.5)
+        fading = np.clip(0.8 + 0.5 * scene.noise(140), 0, 1.3)
+        scene.ground += profile * height * fading
 
 
-def terrace(scene: Scene, plot: Plot) -> None:
+def cut_terraces(scene: Scene, plot: Plot) -> None:
     """Steps along the contours."""
     cells = scene.cells_of(plot)
     cells = cells[scene.use.take(cells) == FREE]
-    step, riser, kept_slope = scene.scale(0.8, 4), scene.between(0.05, 0.4), scene.between(0, 0.3)
-    heights = scene.ground.take(cells)
-    level, rest = np.divmod(heights / step, 1)
-    stepped = step * (level + 0.5 + np.clip((rest - 1) / riser + 1, 0, 1))
-    scene.ground.put(cells, stepped + kept_slope * (heights - stepped))
+    step_height = scene.log_uniform(0.8, 4)
+    riser_share = scene.uniform(0.05, 0.4)  # of each step's width
+    kept_slope = scene.uniform(0, 0.3)  # the share of the hillside's slope that the treads keep
+    natural = scene.ground.take(cells)
+    step, fraction = np.divmod(natural / step_height, 1)
+    up_riser = np.clip((fraction - 1) / riser_share + 1, 0, 1)
+    stepped = step_height * (step + 0.5 + up_riser)
+    scene.ground.put(cells, stepped + kept_slope * (natural - stepped))
 
 
 def dig_quarry(scene: Scene, plot: Plot) -> None:
-    floor, bench, width = min(scene.corner_heights(plot)), scene.between(3, 12), scene.between(5, 14)
-    while min(plot.half_length, plot.half_width) > width:
-        plot = plot.grown(-width).part(
-            0, 0, plot.half_length - width, plot.half_width - width, scene.between(-0.2, 0.2)
+    """A pit that narrows in steps."""
+    floor = min(scene.corner_elevations(plot))
+    step_height = scene.uniform(3, 12)
+    step_width = scene.uniform(5, 14)
+    while min(plot.half_length, plot.half_width) > step_width:
+        plot = plot.part(
+            half_length=plot.half_length - step_width,
+            half_width=plot.half_width - step_width,
+            turn=scene.uniform(-0.2, 0.2),
         )
-        floor -= bench
-        scene.grade(plot, floor + bench / 2, scene.scale(1.2, 5))
+        floor -= step_height
+        scene.grade(plot, elevation=floor + step_height / 2, side_slope=scene.log_uniform(1.2, 5))
 
 
 def heap_earth(scene: Scene, plot: Plot) -> None:
     """Spoil heaps, berms and flat-topped mounds: raised like roofs, but with sloping sides."""
-    for x, y in zip(*scene.open_spots(plot, plot.area / 1500, FREE), strict=True):
-        top = Plot(x, y, scene.between(0, np.pi), scene.scale(0.5, 20), scene.scale(0.3, 8))
-        scene.grade(top, scene.height(x, y) + scene.scale(0.8, 6), scene.between(0.4, 0.9))
+    area_per_heap = 1500  # m²
+    for x, y in scene.open_spots(plot, count=plot.area / area_per_heap, up_to=FREE):
+        heading = scene.uniform(0, np.pi)
+        top = Plot(x, y, heading, half_length=scene.log_uniform(0.5, 20), half_width=scene.log_uniform(0.3, 8))
+        height = scene.log_uniform(0.8, 6)
+        scene.grade(top, elevation=scene.elevation(x, y) + height, side_slope=scene.uniform(0.4, 0.9))
 
 
-def landscape_garden(scene: Scene, plot: Plot) -> None:
-    """Patios, beds, steps and drives: on a hillside, bare ground as broken as a shrubbery."""
-    for x, y in zip(*scene.open_spots(plot, plot.area / scene.scale(40, 200), FREE), strict=True):
-        patio = Plot(x, y, plot.heading, scene.scale(1, 7), scene.scale(0.8, 4))
-        scene.grade(patio, scene.height(x, y) + scene.between(-0.3, 0.3), scene.scale(1, WALL))
-
-
-def flood(scene: Scene) -> None:
-    """A lake or a shore in the lowest part of the land."""
-    basin = np.clip(scene.noise(scene.scale(90, 400)) + 0.12 * scene.noise(25) - scene.between(-0.2, 0.8), 0, None)
-    scene.ground -= np.minimum(basin * scene.scale(3, 30), scene.between(2, 6))
-    scene.water_level = float(np.quantile(scene.ground[::4, ::4], scene.between(0.08, 0.5)))
-    scene.use[scene.ground < scene.water_level] = YARD
-
-
-def cut_coast(scene: Scene) -> None:
-    """Sea on one side of the scene, then perhaps a beach, and a shore that may be a cliff."""
-    heading = scene.between(0, 2 * np.pi)
-    metres = np.arange(scene.cells, dtype=np.float32) * scene.cell - scene.size / 2
-    inland = np.add.outer(metres * float(np.cos(heading)), metres * float(np.sin(heading)))
-    inland += scene.size * scene.between(-0.1, 0.3) + scene.scale(0.5, 15) * scene.noise(scene.scale(30, 200))
-    beach = (inland + scene.scale(1, 80)) * scene.scale(0.015, 0.12)
-    land = scene.ground - scene.ground.min() + scene.scale(1, 70)
-    shore = np.minimum(np.maximum(inland, 0) * scene.scale(0.3, 12), land)
-    scene.ground = np.maximum(np.minimum(beach, beach[inland < 0].max(initial=0)), -6) + shore
-    if scene.chance(0.8):  # or else the tide is out
-        scene.water_level = 0.0
-        scene.swell = scene.scale(0.01, 0.45)
-    scene.use[inland < 0] = PAVED
-
-
-def winding_path(scene: Scene, bend: float, step: float = 6) -> np.ndarray:
-    """(N, 2) positions that cross the whole scene. `bend` is the usual turn from straight, in radians."""
-    along = np.arange(-scene.size, scene.size + step, step)
-    waves = sum(np.sin(along / scene.scale(20, 120) + scene.between(0, 7)) for _ in range(2))
-    heading = scene.between(0, 2 * np.pi) + bend * np.asarray(waves)
-    path = np.column_stack([np.cos(heading), np.sin(heading)]).cumsum(0) * step
-    path += scene.rng.uniform(0.2, 0.8, 2) * scene.size - path[len(path) // 2]
-    return np.asarray(path[(np.abs(path - scene.size / 2) < scene.size / 2 + 3 * step).all(1)])
-
-
-def stretches(path: np.ndarray, half_width: float) -> list[Plot]:
-    return [plot_between(start, end, half_width) for start, end in pairwise(path) if np.abs(end - start).max() < 20]
-
-
-def dig_river(scene: Scene) -> None:
-    """A river between banks or dikes, or a canal between quays."""
-    is_canal, half_width = scene.chance(0.35), scene.scale(2.5, 30)
-    bed = stretches(winding_path(scene, 0.03 if is_canal else 0.4), half_width)
-    if scene.water_level < scene.ground.min():
-        lowest = min(scene.height(plot.x, plot.y) for plot in bed)
-        scene.water_level = min(lowest - scene.scale(0.4, 3), float(np.quantile(scene.ground[::4, ::4], 0.1)))
-    if scene.chance(0.3):
-        crest, setback = scene.between(1.5, 5), scene.between(8, 20)
-        for plot in bed:
-            for side in (-1, 1):
-                dike = plot.part(0, side * (half_width + setback), plot.half_length + 1, 1.5)
-                scene.grade(dike, scene.height(plot.x, plot.y) + crest, 0.4)
-    batter = WALL if is_canal else scene.scale(0.25, 1.2)
-    for plot in bed:
-        scene.grade(plot.grown(1), scene.water_level - 0.6, batter)
-    for plot in bed:
-        scene.claim(plot.grown(1.5), PAVED)
+def level_patios(scene: Scene, garden: Plot) -> None:
+    """Patios, beds, steps and drives. On a hillside they make bare ground as uneven as shrubs."""
+    area_per_patio = scene.log_uniform(40, 200)  # m²
+    for x, y in scene.open_spots(garden, count=garden.area / area_per_patio, up_to=FREE):
+        patio = Plot(x, y, garden.heading, half_length=scene.log_uniform(1, 7), half_width=scene.log_uniform(0.8, 4))
+        elevation = scene.elevation(x, y) + scene.uniform(-0.3, 0.3)
+        scene.grade(patio, elevation, side_slope=scene.log_uniform(1, RETAINING_WALL))
 
 
 def dig_ditch(scene: Scene, line: Plot, depth: float) -> None:
-    for plot in line.divided(12):
-        scene.grade(plot, scene.height(*plot.at(0, 4)) - depth, 0.8, scene.slope_along(plot.part(0, 4, 6, 1)))
+    """A ditch whose bed follows the land to its left, which the digging leaves as it is."""
+    for segment in line.divided(length=12):
+        bank = segment.part(across=4, half_length=6, half_width=1)
+        bed = scene.centre_elevation(bank) - depth
+        scene.grade(segment, elevation=bed, side_slope=0.8, gradient=scene.slope_along(bank))
