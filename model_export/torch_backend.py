@@ -1,4 +1,4 @@
-"""A bundle's weights on torch, for GPU hosts that have torch but not onnxruntime-gpu."""
+"""Inference in torch: for validation during training, and for GPU hosts that have torch but not onnxruntime-gpu."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,36 +13,43 @@ from tilelabel.inference.bundle import Bundle
 
 
 def open_backend(bundle: Bundle, on_gpu: bool) -> "TorchBackend":
+    """The back end for a bundle's weights."""
     if on_gpu and not torch.cuda.is_available():
         raise RuntimeError("torch finds no GPU")
     return TorchBackend(Segmenter.load(bundle), "cuda" if on_gpu else "cpu")
 
 
 class TorchBackend:
+    """A back end that runs a `Segmenter`. The network is changed, and can no longer be trained."""
+
     def __init__(self, network: Segmenter, device: str) -> None:
-        """The network is changed, and can no longer be trained."""
-        self.provider, self._device = f"torch-{device}", device
+        self.provider = f"torch-{device}"
+        self._device = device
         network.eval().fold_norms()
         self._network = network.to(device)
 
     def embed(self, features: np.ndarray, pyramid: Pyramid) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        with _inferring():
-            levels = {kind: list(map(self._upload, arrays)) for kind, arrays in vars(pyramid).items()}
-            embeddings, _ = self._network.backbone(self._upload(features), Levels(**levels))
+        """Run the backbone on (V, C) voxel features, and return a function that runs the head on its embeddings."""
+        with _inference_mode():
+            levels = Levels.of(pyramid, self._to_device)
+            embeddings, _ = self._network.backbone(self._to_device(features), levels)
 
-        def classify(voxels: np.ndarray, point_features: np.ndarray) -> np.ndarray:
-            with _inferring():
-                own = embeddings.index_select(0, self._upload(voxels))
-                return self._network.head(own, self._upload(point_features)).softmax(1).cpu().numpy()
+        def classify(voxel_of_point: np.ndarray, point_features: np.ndarray) -> np.ndarray:
+            """The (N, classes) probabilities of N points."""
+            with _inference_mode():
+                point_embeddings = embeddings.index_select(0, self._to_device(voxel_of_point))
+                logits = self._network.head(point_embeddings, self._to_device(point_features))
+                return logits.softmax(dim=1).cpu().numpy()
 
         return classify
 
-    def _upload(self, array: np.ndarray) -> torch.Tensor:
+    def _to_device(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self._device)
 
 
 @contextmanager
-def _inferring() -> Iterator[None]:
+def _inference_mode() -> Iterator[None]:
+    """torch's inference mode, in which a full GPU raises Python's MemoryError."""
     try:
         with torch.inference_mode():
             yield

@@ -12,7 +12,7 @@ from tilelabel_cli import display
 if TYPE_CHECKING:
     from model_export.data.corpus import Corpus
     from model_export.recipe import Recipe
-    from model_export.training.checkpoint import Milestone
+    from model_export.training.checkpoint import HistoryEntry
 
 
 def train(
@@ -75,7 +75,7 @@ def train(
         recipe, corpus = plan(request, display.warn, lambda percent: show("reading", percent))
         _print_plan(recipe, corpus, chosen_device)
 
-        def on_milestone(history: "list[Milestone]") -> None:
+        def on_milestone(history: "list[HistoryEntry]") -> None:
             write_curves(history, run)
             _print_milestone(history[-1], recipe.steps)
 
@@ -133,7 +133,7 @@ def _print_plan(recipe: "Recipe", corpus: "Corpus", device: str) -> None:
     display.output.print(message, soft_wrap=True)
 
 
-def _print_milestone(milestone: "Milestone", total_steps: int) -> None:
+def _print_milestone(milestone: "HistoryEntry", total_steps: int) -> None:
     message = f"step {milestone.step:,} of {total_steps:,}: loss {milestone.loss:.4f}"
     scores = milestone.validation
     if scores:

@@ -1,4 +1,4 @@
-"""Training data: corpora, class maps and labelled tiles in memory.
+"""Training data: labelled files become scans, then tiles, and the tiles of a run are its corpus.
 
-Random crops are drawn from them and augmented.
+`crops` draws random crops from real and simulated tiles, and augments them.
 """

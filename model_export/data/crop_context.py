@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from model_export.data.tiles import Points
+from model_export.data.points import Points
 from tilelabel.geometry.cell_rasters import COUNT, HEIGHT_RASTERS, HIGH, LOW, LOWEST, cell_rasters
 from tilelabel.geometry.sight_lines import REACH
 from tilelabel.geometry.surfaces import EMPTY

@@ -4,10 +4,12 @@ import numpy as np
 
 from api_schemas.model_card import Preprocessing
 from model_export.data import augmentation, scan_faults
+from model_export.data.airborne_classes import CLASS_BIT
 from model_export.data.corpus import Corpus
 from model_export.data.crop_context import CropContext
+from model_export.data.points import Points
 from model_export.data.scenes import pick_simulated
-from model_export.data.tiles import CLASS_BIT, Points, Tile
+from model_export.data.tiles import Tile
 from model_export.recipe import Recipe, Variety
 from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
 from tilelabel.geometry.wide_context import CELLS_PER_BLOCK, WideContext

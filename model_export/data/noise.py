@@ -5,8 +5,9 @@ Each function puts its noise before the crop's points, so that the anchor stays 
 
 import numpy as np
 
+from model_export.data.airborne_classes import CLASS_BIT
 from model_export.data.augmentation import SINGLE_RETURN
-from model_export.data.tiles import CLASS_BIT, Points
+from model_export.data.points import Points
 from tilelabel.geometry.terrain import heights_above_ground
 
 MOST_SCATTERED = 2500  # points in a crop; each is a voxel of its own, and costs as much

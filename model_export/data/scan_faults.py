@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from model_export.data import noise
+from model_export.data.airborne_classes import CLASS_BIT
 from model_export.data.noise import log_uniform
-from model_export.data.tiles import CLASS_BIT, Points
+from model_export.data.points import Points
 
 FAULT_COUNTS = {1: 0.7, 2: 0.22, 3: 0.08}  # in one crop, with their chances
 MOST_THICK_POINTS = 80_000

@@ -5,7 +5,10 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from model_export.data.tiles import CLASS_BIT, CLASSES, TOWER_BOOST, Anchors, Points, Tile, group_by_class, pick_anchor
+from model_export.data.airborne_classes import CLASS_BIT, CLASSES
+from model_export.data.anchors import TOWER_BOOST, Anchors, group_by_class, pick_anchor
+from model_export.data.points import Points
+from model_export.data.tiles import Tile
 from model_export.recipe import Recipe, Variety
 from model_export.simulation.landscape import LANDSCAPES
 from model_export.simulation.simulator import ORIGIN, simulate

@@ -1,143 +1,106 @@
-"""A labelled tile in memory, each point with the set of classes that it may be."""
+"""A labelled tile in memory, sorted so that crops can be cut from it quickly."""
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from api_schemas.model_card import ModelClass, Preprocessing
+from api_schemas.model_card import Preprocessing
+from model_export.data.airborne_classes import CLASS_BIT
+from model_export.data.points import Points
 from tilelabel.geometry.cell_rasters import LOWEST, cell_rasters
 from tilelabel.geometry.surfaces import EMPTY
 from tilelabel.geometry.terrain import fill_gaps, heights_above_ground
 from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
 from tilelabel.inference.coverage import Coverage
 
-CLASSES = [  # of the airborne models
-    ModelClass(name=name, code=code, by_height=name in ("vegetation", "noise"))
-    for name, code in {
-        "other": 1,
-        "ground": 2,
-        "vegetation": 5,
-        "building": 6,
-        "noise": 7,
-        "water": 9,
-        "wire": 14,
-        "tower": 15,
-        "bridge": 17,
-    }.items()
-]
-CLASS_BIT = {entry.name: 1 << index for index, entry in enumerate(CLASSES)}
-STRIP = 8.0  # metres; points are sorted by strip and then y, so that a crop is a few slices
+STRIP_WIDTH = 8.0  # metres in x
 TERRAIN_CELL = 10.0  # metres
-NORMALISING_CELL = 1000  # mm
-TOWER_BOOST = 3  # to their chance as anchors: towers have few points, and look much like bare trees
-
-
-@dataclass
-class Points:
-    xyz: np.ndarray  # (N, 3) float32 metres from a nearby origin
-    returns: np.ndarray  # (N,) uint8
-    allowed: np.ndarray  # (N,) unsigned: a bit for each class that the point may be; 0 is unlabelled
-    channels: np.ndarray  # (N, C) uint8: colour and intensity, if the model reads them
-
-    def __getitem__(self, index: np.ndarray) -> "Points":
-        return Points(*(values.take(index, axis=0) for values in vars(self).values()))
-
-    def __add__(self, other: "Points") -> "Points":
-        return Points(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
-
-    def with_anchor(self, is_kept: np.ndarray) -> "Points":
-        """The points of a mask, and the last one in any case: that is a crop's anchor."""
-        return self[np.append(np.flatnonzero(is_kept[:-1]), len(is_kept) - 1)]
-
-    def millimetres(self) -> np.ndarray:
-        return np.rint(self.xyz * MM_PER_METRE).astype(np.int32)
+NORMALISING_CELL_MM = 1000
+RASTER_THINNING_BASE = 3  # rasters are made only for thinning by its powers, so that few are cached
 
 
 class Tile:
+    """Points whose x and y start at zero. They are sorted by strip and then by y, so that a crop is a few slices."""
+
     def __init__(self, site: str, points: Points) -> None:
-        """The points' x and y start at zero."""
-        self.site = site
-        self.extent = points.xyz[:, :2].max(axis=0)
-        strips = (points.xyz[:, 0] // STRIP).astype(np.int64)
-        order = np.argsort(strips * (float(self.extent[1]) + 1) + points.xyz[:, 1], kind="stable")
-        self.points, strips = points[order], strips[order]
+        self.site = site  # the survey or the file that the tile is from
+        self.extent = points.xyz[:, :2].max(axis=0)  # metres in x and y
+
+        strips = (points.xyz[:, 0] // STRIP_WIDTH).astype(np.int64)
+        strip_length = float(self.extent[1]) + 1
+        order = np.argsort(strips * strip_length + points.xyz[:, 1], kind="stable")
+        strips = strips[order]
+        self.points = points[order]
         self._y = np.ascontiguousarray(self.points.xyz[:, 1])
-        self._strip_start = np.searchsorted(strips, np.arange(strips[-1] + 2))
-        occupied = 1 + np.count_nonzero(np.diff(strips) + 1j * np.diff(self._y // STRIP))
-        self.density = len(strips) / (occupied * STRIP**2)  # points per m²
-        self._rasters: dict[tuple[float, int], np.ndarray] = {}
+        self._last_strip = int(strips[-1])
+        self._strip_start = np.searchsorted(strips, np.arange(self._last_strip + 2))
+
+        starts_new_square = (np.diff(strips) != 0) | (np.diff(self._y // STRIP_WIDTH) != 0)
+        occupied_area = (1 + np.count_nonzero(starts_new_square)) * STRIP_WIDTH**2
+        self.density = len(strips) / occupied_area  # points per m²
+        self._rasters: dict[tuple[float, int], np.ndarray] = {}  # by cell size and stride
 
     def around(self, x: float, y: float, reach: float) -> np.ndarray:
-        """Indices of the points within `reach` in x and in y."""
-        first, last = max(int((x - reach) // STRIP), 0), min(int((x + reach) // STRIP), len(self._strip_start) - 2)
-        limits = np.array([y - reach, y + reach], np.float32)
-        starts = self._strip_start
-        spans = [starts[s] + self._y[starts[s] : starts[s + 1]].searchsorted(limits) for s in range(first, last + 1)]
-        indices = np.concatenate([np.arange(low, high) for low, high in spans])
+        """Indices of the points within `reach` metres in x and in y."""
+        first_strip = max(int((x - reach) // STRIP_WIDTH), 0)
+        last_strip = min(int((x + reach) // STRIP_WIDTH), self._last_strip)
+        y_limits = np.array([y - reach, y + reach], np.float32)
+        spans = []
+        for strip in range(first_strip, last_strip + 1):
+            start, end = self._strip_start[strip : strip + 2]
+            low, high = start + self._y[start:end].searchsorted(y_limits)
+            spans.append(np.arange(low, high))
+        indices = np.concatenate(spans)
         return indices[np.abs(self.points.xyz[indices, 0] - x) <= reach]
 
     def rasters(self, cell: float, density: float) -> np.ndarray:
-        """The stack of cell rasters, from the tile thinned to about this density. `cell` is metres."""
-        stride = 3 ** round(np.log(self.density / density) / np.log(3))
+        """The `cell_rasters` of the tile, thinned to about `density` points per m². `cell` is metres."""
+        power = round(np.log(self.density / density) / np.log(RASTER_THINNING_BASE))
+        stride = RASTER_THINNING_BASE**power
         if (cell, stride) not in self._rasters:
-            xyz = self.points[np.arange(0, len(self._y), stride)].millimetres()
-            self._rasters[cell, stride] = cell_rasters(xyz, cell * MM_PER_METRE, *self._shape(cell))
+            thinned = self.points[np.arange(0, len(self._y), stride)]
+            self._rasters[cell, stride] = self._rasters_of(thinned, cell)
         return self._rasters[cell, stride]
 
     @cached_property
     def normalised(self) -> "Tile":
-        """The same points in the same order, with heights above ground for z, as foresters keep their tiles."""
+        """The same points in the same order, with heights above ground for z, as is usual in forestry."""
         points = self.points
         is_ground = points.allowed == CLASS_BIT["ground"]
         is_water = points.allowed == CLASS_BIT["water"]
         xyz = points.xyz.copy()
-        xyz[:, 2] = heights_above_ground(points.millimetres(), is_ground | is_water, NORMALISING_CELL)
+        xyz[:, 2] = heights_above_ground(points.millimetres(), is_ground | is_water, NORMALISING_CELL_MM)
         xyz[is_ground, 2] = 0
         allowed = points.allowed.copy()
         allowed[is_water] |= CLASS_BIT["ground"]  # without banks, nothing tells them apart
         return Tile(self.site, replace(points, xyz=xyz, allowed=allowed))
 
     def coverage(self, settings: Preprocessing) -> Coverage:
-        """Of a block around the tile's middle point."""
+        """The density and evenness of one block around the tile's middle point."""
         x, y, _ = self.points.xyz[len(self._y) // 2]
         xyz = self.points[self.around(x, y, settings.block_size / 2)].millimetres()
         return Coverage.of(voxelize(xyz, *settings.voxel_mm), len(xyz))
 
     def terrain(self) -> np.ndarray:
-        """Ground heights in metres, every TERRAIN_CELL."""
+        """A raster of ground heights in metres, with cells of TERRAIN_CELL and no gaps."""
         ground = self.points[np.flatnonzero(self.points.allowed == CLASS_BIT["ground"])]
-        lowest = cell_rasters(ground.millimetres(), TERRAIN_CELL * MM_PER_METRE, *self._shape(TERRAIN_CELL))[LOWEST]
-        return fill_gaps(np.where(lowest == EMPTY, 0, lowest / MM_PER_METRE), (lowest != EMPTY).astype(float))
+        lowest_mm = self._rasters_of(ground, TERRAIN_CELL)[LOWEST]
+        has_ground = lowest_mm != EMPTY
+        heights = np.where(has_ground, lowest_mm / MM_PER_METRE, 0)
+        return fill_gaps(heights, has_ground.astype(float))
 
-    def _shape(self, cell: float) -> list[int]:
-        return [int(length / cell) + 1 for length in self.extent]
-
-
-def digest(tiles: list[Tile]) -> int:
-    total = 0
-    for values in (values for tile in tiles for values in vars(tile.points).values()):
-        total = zlib.crc32(values.ravel().data, total)
-    return total
+    def _rasters_of(self, points: Points, cell: float) -> np.ndarray:
+        """The `cell_rasters` of some of the points, over the tile's whole extent."""
+        shape = [int(length / cell) + 1 for length in self.extent]
+        return cell_rasters(points.millimetres(), cell * MM_PER_METRE, *shape)
 
 
-@dataclass
-class Anchors:
-    """The points of one tile that share a set of classes."""
-
-    tile: Tile
-    allowed: int
-    points: np.ndarray
-
-
-def group_by_class(tile: Tile) -> list[Anchors]:
-    allowed = tile.points.allowed
-    present = np.unique_counts(allowed).values.tolist()
-    return [Anchors(tile, each, np.flatnonzero(allowed == each).astype(np.int32)) for each in present if each]
-
-
-def pick_anchor(groups: list[Anchors], weights: np.ndarray, rng: np.random.Generator) -> tuple[Tile, int]:
-    """A labelled point to crop around."""
-    group = groups[rng.choice(len(groups), p=weights / weights.sum())]
-    return group.tile, int(rng.choice(group.points))
+def checksum(tiles: list[Tile]) -> int:
+    """A CRC-32 of the tiles' points and labels."""
+    crc = 0
+    for tile in tiles:
+        for array in tile.points.arrays():
+            crc = zlib.crc32(array.ravel().data, crc)
+    return crc

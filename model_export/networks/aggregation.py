@@ -1,24 +1,34 @@
-"""PointNest's nodes: graph convolutions, and the aggregation units that stack them."""
+"""PointNest's nodes: graph convolutions, and the aggregation units that stack them.
+
+Each convolution and unit takes (V, C) features, (V, 3) positions in metres and (V, K) neighbour indices.
+"""
 
 import torch
 from torch import Tensor, nn
 
 from model_export.networks.layers import Unit, activate
-from model_export.networks.neighbour_max import gather, largest_rise, neighbour_max
+from model_export.networks.neighbour_max import gather, max_difference, neighbour_max
 
-EDGE_GEOMETRY = 10
+EDGE_GEOMETRY_WIDTH = 10
 
 
 def edge_geometry(positions: Tensor, neighbours: Tensor) -> Tensor:
-    """(V * K, EDGE_GEOMETRY): distance, offset, centre and neighbour."""
-    others = gather(positions, neighbours)
-    centres = positions[:, None].expand_as(others)
-    offsets = centres - others
-    return torch.cat([offsets.square().sum(-1, keepdim=True).sqrt(), offsets, centres, others], -1).flatten(0, 1)
+    """(V * K, EDGE_GEOMETRY_WIDTH): each edge's length and offset, and the positions of its two ends."""
+    ends = gather(positions, neighbours)
+    centres = positions[:, None].expand_as(ends)
+    offsets = centres - ends
+    lengths = offsets.square().sum(dim=-1, keepdim=True).sqrt()
+    return torch.cat([lengths, offsets, centres, ends], dim=-1).flatten(0, 1)
+
+
+def _append_position_code(edges: Tensor, code: Tensor, neighbours: Tensor) -> Tensor:
+    """(V, K, C) edge features and a (V * K, D) code of their geometry, as (V, K, C + D)."""
+    code_by_voxel = code.unflatten(0, (-1, neighbours.shape[1]))
+    return torch.cat([edges, code_by_voxel], dim=-1)
 
 
 class Pooling(nn.Module):
-    """From (V, K, inputs) edges to (V, outputs): a softmax over the neighbours for each channel, or their maximum."""
+    """From (V, K, inputs) edges to (V, outputs): an attention-weighted sum over the neighbours, or their maximum."""
 
     def __init__(self, inputs: int, outputs: int, attention: bool = True) -> None:
         super().__init__()
@@ -26,7 +36,10 @@ class Pooling(nn.Module):
         self.output = Unit(inputs, outputs)
 
     def forward(self, edges: Tensor) -> Tensor:
-        return self.output(edges.amax(1) if self.score is None else (self.score(edges).softmax(1) * edges).sum(1))
+        if self.score is None:
+            return self.output(edges.amax(dim=1))
+        weights = self.score(edges).softmax(dim=1)
+        return self.output((weights * edges).sum(dim=1))
 
 
 class EdgeConvolution(nn.Module):
@@ -34,24 +47,28 @@ class EdgeConvolution(nn.Module):
 
     def __init__(self, width: int, position_code: bool, attention: bool) -> None:
         super().__init__()
-        self.position = Unit(EDGE_GEOMETRY, width) if position_code else None
-        self.pooling = Pooling(width * (1 + position_code), width, attention)
+        self.position = Unit(EDGE_GEOMETRY_WIDTH, width) if position_code else None
+        edge_width = 2 * width if position_code else width
+        self.pooling = Pooling(edge_width, width, attention)
 
     def forward(self, features: Tensor, positions: Tensor, neighbours: Tensor) -> Tensor:
         edges = gather(features, neighbours) - features[:, None]
         if self.position is not None:
             code = self.position(edge_geometry(positions, neighbours))
-            edges = torch.cat([edges, code.unflatten(0, (-1, neighbours.shape[1]))], -1)
+            edges = _append_position_code(edges, code, neighbours)
         return self.pooling(edges)
 
 
 class MaxConvolution(nn.Module):
-    """Linear before gather: max over j of W(f_j - f_i) + P(p_j - p_i) needs no matrix product per edge."""
+    """A lighter convolution: the maximum over neighbours j of W(f_j - f_i) + P(p_j - p_i).
+
+    Both terms are linear, so the matrix products are done once per voxel and not once per edge.
+    """
 
     def __init__(self, width: int, voxel_width: float, position_code: bool = True) -> None:
         super().__init__()
-        self.feature = nn.Linear(width, width, bias=False)
-        self.position = nn.Linear(3, width, bias=False) if position_code else None
+        self.feature = nn.Linear(width, width, bias=False)  # W
+        self.position = nn.Linear(3, width, bias=False) if position_code else None  # P, for offsets in voxel widths
         self.output = Unit(width, width)
         self.voxels_per_metre = 1 / voxel_width
 
@@ -59,11 +76,12 @@ class MaxConvolution(nn.Module):
         values = self.feature(features)
         if self.position is None:
             return self.output(neighbour_max(values, neighbours) - values)
-        return self.output(largest_rise(values, positions, self.position.weight.T * self.voxels_per_metre, neighbours))
+        per_metre = self.position.weight.T * self.voxels_per_metre
+        return self.output(max_difference(values, positions, per_metre, neighbours))
 
 
 class AggregationUnit(nn.Module):
-    """A unit, then graph convolutions. With dense skips, each reads and adds to the sum of all before it."""
+    """A `Unit`, then graph convolutions. With dense skips, each reads the sum of all earlier outputs."""
 
     def __init__(self, inputs: int, width: int, convolutions: list[nn.Module], dense_skips: bool) -> None:
         super().__init__()
@@ -72,28 +90,30 @@ class AggregationUnit(nn.Module):
         self.dense_skips = dense_skips
 
     def forward(self, features: Tensor, positions: Tensor, neighbours: Tensor) -> Tensor:
-        total = self.entry(features)
+        features = self.entry(features)
         for convolution in self.convolutions:
-            latest = convolution(total, positions, neighbours)
-            total = total + latest if self.dense_skips else latest
-        return activate(total) if self.dense_skips else total
+            convolved = convolution(features, positions, neighbours)
+            features = features + convolved if self.dense_skips else convolved
+        return activate(features) if self.dense_skips else features
 
 
 class DilatedResidualBlock(nn.Module):
-    """RandLA-Net's unit, which the paper's ablation puts in place of its own."""
+    """RandLA-Net's unit, which the PointNest paper's ablation puts in place of the aggregation unit."""
 
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         inner = max(width // 4, 1)
         self.entry = Unit(inputs, inner)
-        self.positions = nn.ModuleList([Unit(EDGE_GEOMETRY, inner), Unit(inner, inner)])
+        self.positions = nn.ModuleList([Unit(EDGE_GEOMETRY_WIDTH, inner), Unit(inner, inner)])
         self.poolings = nn.ModuleList([Pooling(2 * inner, inner), Pooling(2 * inner, 2 * inner)])
         self.exit = Unit(2 * inner, width, activated=False)
         self.shortcut = Unit(inputs, width, activated=False)
 
     def forward(self, features: Tensor, positions: Tensor, neighbours: Tensor) -> Tensor:
-        inner, code = self.entry(features), edge_geometry(positions, neighbours)
-        for position, pooling in zip(self.positions, self.poolings, strict=True):
-            code = position(code)
-            inner = pooling(torch.cat([gather(inner, neighbours), code.unflatten(0, (-1, neighbours.shape[1]))], -1))
-        return activate(self.exit(inner) + self.shortcut(features))
+        hidden = self.entry(features)
+        code = edge_geometry(positions, neighbours)
+        for encode_position, pooling in zip(self.positions, self.poolings, strict=True):
+            code = encode_position(code)
+            edges = _append_position_code(gather(hidden, neighbours), code, neighbours)
+            hidden = pooling(edges)
+        return activate(self.exit(hidden) + self.shortcut(features))

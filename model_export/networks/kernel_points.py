@@ -12,53 +12,68 @@ from tilelabel.geometry.pyramid import RADIUS
 
 Attention = Literal["none", "max", "mean", "both"]
 
-# In voxel widths: the centre, and fourteen points on a sphere, towards the faces and corners of a cube.
-_DIRECTIONS = torch.tensor([at for at in product((0.0, 1.0, -1.0), repeat=3) if at.count(0) != 1])
-KERNEL_POINTS = nn.functional.normalize(_DIRECTIONS) * (RADIUS - 1)
+# The centre (three zeros), and the directions to a cube's 6 faces (two zeros) and 8 corners (no zero).
+_DIRECTIONS = torch.tensor([xyz for xyz in product((0.0, 1.0, -1.0), repeat=3) if xyz.count(0) != 1])
+KERNEL_POINTS = nn.functional.normalize(_DIRECTIONS) * (RADIUS - 1)  # (15, 3) voxel widths
+_OUT_OF_REACH = 2 * RADIUS  # voxel widths: a neighbour this far away influences no kernel point
 
 
 class Neighbourhood(NamedTuple):
+    """Each query's neighbours, and their weights at each kernel point."""
+
     indices: Tensor  # (Q, K)
     influence: Tensor  # (Q, kernel points, K)
 
 
 def neighbourhood(
-    queries: Tensor, supports: Tensor, indices: Tensor, kernel_points: Tensor, cell: float
+    queries: Tensor, supports: Tensor, indices: Tensor, kernel_points: Tensor, voxel_width: float
 ) -> Neighbourhood:
-    """A neighbour's influence on a kernel point falls from 1 to 0 over one cell."""
-    with torch.autocast(queries.device.type, enabled=False):
-        offsets = (gather(supports, indices) - queries[:, None]) / cell
-        is_padding = torch.cat([indices[:, :1] < 0, indices[:, 1:] == indices[:, :1]], 1)
-        lengths = offsets.square().sum(-1) + is_padding * (2 * RADIUS) ** 2  # puts padding out of reach
-        squares = lengths[..., None] + nn.functional.linear(offsets, -2 * kernel_points, kernel_points.square().sum(1))
-        influence = (1 - squares.clamp(min=0).sqrt()).clamp(min=0).transpose(1, 2)
-    if torch.is_autocast_enabled(queries.device.type):  # cast once, for all the level's convolutions
-        influence = influence.to(torch.get_autocast_dtype(queries.device.type))
+    """The neighbourhoods of (Q, 3) queries, given (Q, K) indices into (V, 3) supports. Lengths are metres.
+
+    A neighbour's influence on a kernel point falls from 1 to 0 over one voxel width.
+    """
+    device = queries.device.type
+    with torch.autocast(device, enabled=False):
+        offsets = (gather(supports, indices) - queries[:, None]) / voxel_width
+        # A short row is padded with its first entry. The first column, which is never negative, gives False.
+        is_padding = torch.cat([indices[:, :1] < 0, indices[:, 1:] == indices[:, :1]], dim=1)
+        squared_offsets = offsets.square().sum(dim=-1) + is_padding * _OUT_OF_REACH**2
+        # |offset - point|² = |offset|² - 2 offset·point + |point|², with no (Q, K, kernel points, 3) tensor.
+        point_terms = nn.functional.linear(offsets, -2 * kernel_points, kernel_points.square().sum(dim=1))
+        distances = (squared_offsets[..., None] + point_terms).clamp(min=0).sqrt()
+        influence = (1 - distances).clamp(min=0).transpose(1, 2)
+    if torch.is_autocast_enabled(device):  # cast once, for all the level's convolutions
+        influence = influence.to(torch.get_autocast_dtype(device))
     return Neighbourhood(indices, influence)
 
 
 class FocusedConvolution(nn.Module):
-    """Each kernel point gives its own output. Their sum is gated by an attention on their mean and maximum."""
+    """From (V, inputs) to (Q, outputs): the sum of the kernel points' outputs, gated by their mean and maximum."""
 
     def __init__(self, inputs: int, outputs: int, attention: Attention) -> None:
         super().__init__()
         self.attention = attention
-        self.linear = nn.Linear(len(KERNEL_POINTS) * inputs, outputs, bias=False)  # kernel point after kernel point
+        self.linear = nn.Linear(len(KERNEL_POINTS) * inputs, outputs, bias=False)  # columns grouped by kernel point
         self.gate = None
         if attention != "none":
-            pooled = outputs * (2 if attention == "both" else 1)
-            self.gate = nn.Sequential(nn.Linear(pooled, outputs), nn.ReLU(), nn.Linear(outputs, outputs), nn.Sigmoid())
+            pooled_width = 2 * outputs if attention == "both" else outputs
+            self.gate = nn.Sequential(
+                nn.Linear(pooled_width, outputs), nn.ReLU(), nn.Linear(outputs, outputs), nn.Sigmoid()
+            )
 
     def forward(self, features: Tensor, around: Neighbourhood) -> Tensor:
-        gathered = around.influence @ gather(features, around.indices)  # (Q, kernel points, inputs)
-        total = self.linear(gathered.flatten(1))
+        at_kernel_points = around.influence @ gather(features, around.indices)  # (Q, kernel points, inputs)
+        total = self.linear(at_kernel_points.flatten(1))
         if self.gate is None:
             return total
-        pooled = [total / len(KERNEL_POINTS)] if self.attention != "max" else []
-        if self.attention != "mean":
-            weights = self.linear.weight.T.unflatten(0, (len(KERNEL_POINTS), -1))
-            pooled.append((gathered.transpose(0, 1) @ weights).max(0).values)
-        return total * self.gate(torch.cat(pooled, 1))
+        pooled = []
+        if self.attention in ("mean", "both"):
+            pooled.append(total / len(KERNEL_POINTS))
+        if self.attention in ("max", "both"):
+            weights = self.linear.weight.T.unflatten(0, (len(KERNEL_POINTS), -1))  # (kernel points, inputs, outputs)
+            outputs = at_kernel_points.transpose(0, 1) @ weights  # (kernel points, Q, outputs)
+            pooled.append(outputs.max(dim=0).values)
+        return total * self.gate(torch.cat(pooled, dim=1))
 
 
 class RecurrentConvolution(nn.Module):
@@ -72,16 +87,19 @@ class RecurrentConvolution(nn.Module):
         self.norms = nn.ModuleList(nn.BatchNorm1d(outputs) for _ in range(steps))
 
     def forward(self, features: Tensor, around: Neighbourhood) -> Tensor:
-        fed = self.feed(features, around)
-        first, *later = self.norms
-        hidden = activate(first(fed))
-        for norm in later:
-            hidden = activate(norm(fed + self.recurrent(hidden, around)))
+        feed_forward = self.feed(features, around)
+        first_norm, *later_norms = self.norms
+        hidden = activate(first_norm(feed_forward))
+        for norm in later_norms:
+            hidden = activate(norm(feed_forward + self.recurrent(hidden, around)))
         return hidden
 
 
 class Bottleneck(nn.Module):
-    """A unit, a convolution at a quarter of the width, and a unit, added to the input."""
+    """A residual block: a `Unit`, a convolution at a quarter of the width, and a `Unit`.
+
+    A `strided` one reads one level and gives the features of the next coarser one.
+    """
 
     def __init__(self, inputs: int, width: int, steps: int, attention: Attention, *, strided: bool = False) -> None:
         super().__init__()
@@ -93,5 +111,7 @@ class Bottleneck(nn.Module):
         self.strided = strided
 
     def forward(self, features: Tensor, around: Neighbourhood) -> Tensor:
-        shortcut = self.shortcut(neighbour_max(features, around.indices) if self.strided else features)
-        return self.exit(self.convolution(self.entry(features), around)) + shortcut
+        at_queries = neighbour_max(features, around.indices) if self.strided else features
+        shortcut = self.shortcut(at_queries)
+        convolved = self.convolution(self.entry(features), around)
+        return self.exit(convolved) + shortcut

@@ -1,4 +1,4 @@
-"""Either backbone with the head."""
+"""The whole network: either backbone, and the head."""
 
 from typing import Annotated
 
@@ -17,21 +17,28 @@ from tilelabel.inference.bundle import WEIGHTS_FILE, Bundle
 
 NetworkConfig = Annotated[PointNestConfig | PyramidPointConfig, Field(discriminator="architecture")]
 
+# Peak memory as measured in ONNX Runtime, in multiples of the finest level's (V, K, C) tensor.
+_PYRAMID_POINT_MEMORY = 5.0
+_POINTNEST_MEMORY = {"max": 1.6, "edge": 10.0, "randla": 10.0}  # by convolution
+_CROP_SHARE = 0.4  # a crop holds at most about this share of a block's voxels
+_FLOAT32_BYTES = 4
+
 
 class Segmenter(nn.Module):
-    """The two halves run apart in serving, so that a block's points pass through the head in small batches."""
+    """A backbone and a head. They run separately, so that a block's points can pass the head in small batches."""
 
     def __init__(self, config: NetworkConfig, preprocessing: Preprocessing, classes: int) -> None:
         super().__init__()
-        self.backbone: Backbone = (
-            PointNest(config, preprocessing, classes)
-            if isinstance(config, PointNestConfig)
-            else PyramidPoint(config, preprocessing)
-        )
+        self.backbone: Backbone
+        if isinstance(config, PointNestConfig):
+            self.backbone = PointNest(config, preprocessing, classes)
+        else:
+            self.backbone = PyramidPoint(config, preprocessing)
         self.head = Head(config, preprocessing, classes)
 
     @classmethod
     def load(cls, bundle: Bundle) -> "Segmenter":
+        """The bundle's network with its weights."""
         network = cls(config_of(bundle), bundle.card.preprocessing, len(bundle.card.classes))
         try:
             network.load_state_dict(load_file(bundle.folder / WEIGHTS_FILE))
@@ -40,24 +47,25 @@ class Segmenter(nn.Module):
         return network
 
     def fold_norms(self) -> None:
-        for unit in [module for module in self.modules() if isinstance(module, Unit)]:
+        """Merge each `Unit`'s batch norm into its linear layer, for inference."""
+        units = [module for module in self.modules() if isinstance(module, Unit)]
+        for unit in units:
             unit.fold_norm()
 
 
 def voxel_bytes(config: NetworkConfig, preprocessing: Preprocessing) -> int:
-    """As measured in ONNX Runtime, in multiples of the finest level's float32 features of all neighbours."""
-    multiple = 5.0 if isinstance(config, PyramidPointConfig) else 1.6 if config.convolution == "max" else 10
+    """The memory that inference needs for each voxel of a block."""
+    multiple = _POINTNEST_MEMORY[config.convolution] if isinstance(config, PointNestConfig) else _PYRAMID_POINT_MEMORY
     if preprocessing.crops_only:
-        multiple *= 0.4  # a crop is at most about this share of a block
-    return round(multiple * 4 * preprocessing.neighbours * config.widths[0])
+        multiple *= _CROP_SHARE
+    return round(multiple * _FLOAT32_BYTES * preprocessing.neighbours * config.widths[0])
 
 
 def config_of(bundle: Bundle) -> NetworkConfig:
+    """The network settings on a bundle's card, validated."""
+    card = bundle.card
     try:
-        return TypeAdapter(NetworkConfig).validate_python(
-            bundle.card.network | {"architecture": bundle.card.architecture}
-        )
+        return TypeAdapter(NetworkConfig).validate_python(card.network | {"architecture": card.architecture})
     except ValidationError as error:
-        raise ModelError(
-            f"the network of model {bundle.card.name!r} is invalid: {describe_invalid(error.errors())}"
-        ) from None
+        cause = describe_invalid(error.errors())
+        raise ModelError(f"the network of model {card.name!r} is invalid: {cause}") from None

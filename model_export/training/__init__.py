@@ -1,4 +1,4 @@
 """From a labelled corpus to a checkpoint.
 
-`plan` chooses the recipe, and `trainer` runs the loop.
+`plan` chooses the recipe and reads the corpus, `step_data` makes each step's batch, and `trainer` runs the loop.
 """

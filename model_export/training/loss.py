@@ -3,12 +3,16 @@
 import torch
 from torch import Tensor
 
-SIDE_WEIGHT = 0.1  # of each deeply supervised node
-_EVENING = 0.02  # keeps the rarest class's weight under 50
+SIDE_WEIGHT = 0.1  # of the loss of each deeply supervised node
+_SHARE_OFFSET = 0.02  # keeps the rarest class's weight under 50
+_LOG_EPSILON = 1e-6
+_HALF_WEIGHT_POINTS = 30  # a class with this many points in a batch counts half in the soft IoU
 
 
-def class_weights(points: Tensor) -> Tensor:
-    return 1 / (points / points.sum() + _EVENING)
+def class_weights(class_points: Tensor) -> Tensor:
+    """(classes,) weights that favour rare classes, from the number of points of each."""
+    shares = class_points / class_points.sum()
+    return 1 / (shares + _SHARE_OFFSET)
 
 
 def set_loss(
@@ -18,22 +22,30 @@ def set_loss(
     overlap_weight: float = 0,
     point_weights: Tensor | float = 1,
 ) -> Tensor:
-    """Minus the log of the probability on the allowed classes, plus a soft IoU that lets rare classes count.
+    """Minus the log of the probability on the allowed classes, plus a soft IoU loss that lets rare classes count.
 
-    With one class allowed, the first is the cross-entropy. Both arguments are (points, classes). A point with no
-    class allowed is ignored, and one with several has the mean of their `weights`.
+    `logits` and the mask `allowed` are (points, classes). With one class allowed, the first term is the
+    cross-entropy. A point with no class allowed is ignored, and one with several has the mean of their `weights`.
     """
-    # Classes first: torch's CPU reductions are far faster along the long axis.
-    probabilities, permitted = logits.T.contiguous().float().softmax(0), allowed.T.contiguous().float()
-    choices = permitted.sum(0)
-    is_labelled = choices.clamp(max=1)
-    by_class = is_labelled if weights is None else weights @ permitted / choices.clamp(min=1)
-    surprise = -torch.log((probabilities * permitted).sum(0) + 1e-6)
-    loss = (surprise * by_class * point_weights).sum() / (is_labelled * point_weights).sum().clamp(min=1)
+    # As (classes, points): torch's CPU reductions are far faster along the long axis.
+    probabilities = logits.T.contiguous().float().softmax(dim=0)
+    is_allowed = allowed.T.contiguous().float()
+    allowed_count = is_allowed.sum(dim=0)
+    is_labelled = allowed_count.clamp(max=1)
+
+    class_weight = is_labelled if weights is None else weights @ is_allowed / allowed_count.clamp(min=1)
+    point_losses = -torch.log((probabilities * is_allowed).sum(dim=0) + _LOG_EPSILON)
+    total_weight = (is_labelled * point_weights).sum().clamp(min=1)
+    loss = (point_losses * class_weight * point_weights).sum() / total_weight
     if not overlap_weight:
         return loss
-    certain = permitted * (choices == 1)
-    truths = certain.sum(1)
-    overlap = (probabilities * certain).sum(1) / (truths + (probabilities * (is_labelled - permitted)).sum(1) + 1)
-    presence = truths / (truths + 30)  # a class with a handful of points would give a very noisy gradient
-    return loss + overlap_weight * (presence * (1 - overlap)).sum() / presence.sum().clamp(min=1)
+
+    is_certain = is_allowed * (allowed_count == 1)
+    is_ruled_out = is_labelled - is_allowed
+    true_points = is_certain.sum(dim=1)
+    true_positives = (probabilities * is_certain).sum(dim=1)
+    false_positives = (probabilities * is_ruled_out).sum(dim=1)
+    soft_iou = true_positives / (true_points + false_positives + 1)
+    # A class with a handful of points would give a very noisy gradient.
+    presence = true_points / (true_points + _HALF_WEIGHT_POINTS)
+    return loss + overlap_weight * (presence * (1 - soft_iou)).sum() / presence.sum().clamp(min=1)

@@ -1,6 +1,7 @@
-"""Scores on the held-out tiles, through the blocks and votes that serving uses."""
+"""Scores on the held-out tiles, through the same blocks and voting as in serving."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,36 +12,52 @@ from model_export.networks.segmenter import Segmenter
 from model_export.torch_backend import TorchBackend
 from tilelabel import asprs
 from tilelabel.blocks.block_store import BlockStore
+from tilelabel.blocks.tiling import BlockKey
 from tilelabel.evaluation.metrics import Confusion
 from tilelabel.geometry.attributes import pack_readings
 from tilelabel.inference.network import Network
 from tilelabel.inference.voting import Ensemble, vote
 from tilelabel.inference.zones import ZoneMerger
 
-SAMPLED_POINTS = 1_000_000  # about as many at most are scored while the run goes on
+SAMPLED_POINTS = 1_000_000  # about the most that are scored before the end of a run
 
 
 def validate(network: Segmenter, card: ModelCard, tiles: list[Tile], device: str, whole: bool) -> Evaluation | None:
-    """Unless `whole`, a large set is sampled, by the same blocks each time."""
+    """The network's scores on the tiles. Unless `whole`, a large set is sampled, by the same blocks each time."""
     ensemble = Ensemble([Network(card, TorchBackend(network, device), device == "cuda")])
     codes = np.array([entry.code for entry in card.classes], np.uint8)
     confusion = Confusion(classes=[entry.model_copy(update={"by_height": False}) for entry in card.classes])
-    has_noise_class = asprs.has_noise(card.classes)
-    stride = 1 if whole else 1 + sum(len(tile.points.xyz) for tile in tiles) // SAMPLED_POINTS
-
-    def count(allowed: np.ndarray, predicted: np.ndarray) -> None:
-        is_scored = np.bitwise_count(allowed) == 1
-        confusion.add(codes[np.bitwise_count(allowed[is_scored] - 1)], predicted[is_scored])
+    total_points = sum(len(tile.points.xyz) for tile in tiles)
+    stride = 1 if whole else 1 + total_points // SAMPLED_POINTS
 
     for number, tile in enumerate(tiles):
-        points, merger = tile.points, ZoneMerger()
-        metres, readings = points.xyz.T.astype(float, order="C"), pack_readings(points.returns, points.channels)
-        blocks = BlockStore.of(metres, readings, card.preprocessing, has_noise_class)
-        sampled = [key for key, _ in Counter(blocks.sizes()).most_common()[number % stride :: stride]]
-        for key in sampled:
-            for votes in vote([blocks.load(key)], ensemble):
-                for zone_votes in filter(None, map(merger.merge, votes.zones)):
-                    count(points.allowed[zone_votes.indices], codes[zone_votes.probabilities.argmax(1)])
-            noise = points.allowed[blocks.low_noise(key)]
-            count(noise, np.full(len(noise), asprs.LOW_NOISE))
+        blocks = _blocks_of(tile, card)
+        largest_first = [key for key, _ in Counter(blocks.sizes()).most_common()]
+        sampled = largest_first[number % stride :: stride]
+        for indices, predicted in _predict(blocks, sampled, ensemble, codes):
+            allowed = tile.points.allowed[indices]
+            has_one_class = np.bitwise_count(allowed) == 1
+            class_indices = np.bitwise_count(allowed[has_one_class] - 1)  # the position of the one bit
+            confusion.add(codes[class_indices], predicted[has_one_class])
     return confusion.evaluation()
+
+
+def _blocks_of(tile: Tile, card: ModelCard) -> BlockStore:
+    metres = tile.points.xyz.T.astype(float, order="C")
+    readings = pack_readings(tile.points.returns, tile.points.channels)
+    return BlockStore.of(metres, readings, card.preprocessing, asprs.has_noise(card.classes))
+
+
+def _predict(
+    blocks: BlockStore, keys: list[BlockKey], ensemble: Ensemble, codes: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Indices of points and their predicted codes, in parts, for all the points that these blocks decide."""
+    merger = ZoneMerger()
+    for key in keys:
+        for block_votes in vote([blocks.load(key)], ensemble):
+            for zone_votes in block_votes.zones:
+                merged = merger.merge(zone_votes)
+                if merged is not None:
+                    yield merged.indices, codes[merged.probabilities.argmax(axis=1)]
+        noise = blocks.low_noise(key)
+        yield noise, np.full(len(noise), asprs.LOW_NOISE)

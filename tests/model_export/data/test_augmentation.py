@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from model_export.data import augmentation
-from model_export.data.tiles import CLASS_BIT, Points
+from model_export.data.airborne_classes import CLASS_BIT
+from model_export.data.points import Points
 
 GROUND, VEGETATION, BUILDING = (CLASS_BIT[name] for name in ("ground", "vegetation", "building"))
 

@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from model_export.data import noise, scan_faults
+from model_export.data.airborne_classes import CLASS_BIT
 from model_export.data.crop_context import CropContext
-from model_export.data.tiles import CLASS_BIT, Points, Tile
+from model_export.data.points import Points
+from model_export.data.tiles import Tile
 
 GROUND, VEGETATION, NOISE = (CLASS_BIT[name] for name in ("ground", "vegetation", "noise"))
 SLOPE = 0.2

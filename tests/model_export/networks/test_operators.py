@@ -15,7 +15,7 @@ from model_export.networks.kernel_points import (
     neighbourhood,
 )
 from model_export.networks.layers import Unit
-from model_export.networks.neighbour_max import largest_rise, max_of_winners, neighbour_max
+from model_export.networks.neighbour_max import max_by_argmax, max_difference, neighbour_max
 from model_export.training.loss import class_weights, set_loss
 
 CELL = 0.4
@@ -70,6 +70,20 @@ def test_a_unit_is_the_same_with_its_norm_folded(graph):
     assert_rows(layer(graph[0]), expected)
     layer.fold_norm()
     assert_rows(layer(graph[0]), expected)
+
+
+@pytest.mark.parametrize("activated", [True, False])
+def test_a_unit_with_a_frozen_norm_is_the_same_in_training_as_in_eval(graph, activated):
+    features = graph[0]
+    layer = trained(Unit(8, 5, activated=activated))
+    weights = list(layer.parameters())
+    in_eval = layer(features)
+    layer.training = True  # its norm stays in eval mode
+    in_training = layer(features)
+    torch.testing.assert_close(in_training, in_eval)
+    torch.testing.assert_close(
+        torch.autograd.grad(in_training.mean(), weights), torch.autograd.grad(in_eval.mean(), weights)
+    )
 
 
 @pytest.mark.parametrize("position_code", [True, False])
@@ -198,7 +212,7 @@ def test_the_loss_accepts_any_class_of_a_set():
     assert losses == pytest.approx([0, 0, math.log(3 / 2)], abs=1e-4)
 
 
-@pytest.mark.parametrize("maximum", [neighbour_max, max_of_winners])
+@pytest.mark.parametrize("maximum", [neighbour_max, max_by_argmax])
 def test_the_fused_maximum_has_torchs_values_and_gradients(maximum):
     torch.manual_seed(0)
     values, neighbours = torch.randn(50, 20, requires_grad=True), torch.randint(50, (30, 6), dtype=torch.int32)
@@ -209,11 +223,11 @@ def test_the_fused_maximum_has_torchs_values_and_gradients(maximum):
     )
 
 
-def test_the_fused_rise_has_torchs_values_and_gradients():
+def test_the_fused_difference_has_torchs_values_and_gradients():
     torch.manual_seed(0)
     values, per_metre = torch.randn(50, 20, requires_grad=True), torch.randn(3, 20, requires_grad=True)
     positions, neighbours, upstream = torch.randn(50, 3), torch.randint(50, (50, 6)), torch.randn(50, 20)
     projected = values + positions @ per_metre
-    fused, plain = largest_rise(values, positions, per_metre, neighbours), projected[neighbours].amax(1) - projected
+    fused, plain = max_difference(values, positions, per_metre, neighbours), projected[neighbours].amax(1) - projected
     torch.testing.assert_close(fused, plain)
     torch.testing.assert_close(*(torch.autograd.grad(each, (values, per_metre), upstream) for each in (fused, plain)))

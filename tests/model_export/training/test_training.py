@@ -11,10 +11,10 @@ from model_export.data.manifest import read_corpus
 from model_export.networks.segmenter import Segmenter
 from model_export.presets import PRESETS
 from model_export.recipe import parse_settings
-from model_export.training.batches import Lessons
 from model_export.training.checkpoint import Checkpoint
 from model_export.training.fine_tuning import inherit_weights
 from model_export.training.optimizers import learning_rate
+from model_export.training.step_data import StepDataset
 from model_export.training.trainer import train
 from tests.support.corpora import tiny_recipe, write_manifest
 from tests.support.servers import run_cli
@@ -88,7 +88,7 @@ def test_fine_tuning_starts_with_the_parents_answers_for_the_classes_that_it_kno
     classes = [ModelClass(name=name, code=code) for code, name in enumerate(["Building", "car", "ground"])]
     network = Segmenter(recipe.network, recipe.preprocessing, len(classes)).eval()
     inherit_weights(network, recipe, classes, parent)
-    batch = Lessons(corpus, plain)[0].batch
+    batch = StepDataset(corpus, plain)[0].batch
     coloured = {
         name: torch.cat([x := getattr(batch, name), torch.randn(len(x), 3)], 1)
         for name in ("voxel_features", "point_features")
@@ -128,7 +128,7 @@ def test_the_papers_loss_weighs_classes_and_adds_a_tenth_of_each_nested_nodes(co
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # so that both sides use float32
     train(corpus, recipe, tmp_path, on_step=lambda _, loss: losses.append(loss))
     torch.manual_seed(recipe.seed)
-    batch, of_points, of_voxels = Lessons(corpus, recipe)[0]
+    batch, of_points, of_voxels, _ = StepDataset(corpus, recipe)[0]
     logits, side_logits = batch.logits(Segmenter(recipe.network, recipe.preprocessing, len(corpus.classes)))
     weights = [1 / (points / sum(corpus.class_points()) + 0.02) for points in corpus.class_points()]
 
