@@ -45,14 +45,21 @@ _AIRBORNE = {  # what readies either network for strangers' tiles
     "crops_per_step": 4,
     "crop_voxel_limit": 6500,
     "variety": Variety(
-        simulated=0.55, faults=0.4, thin_floors=0.25, normalised=0.04, bent=0.35, closed_crowns=0.25, hedges=0.35
+        simulated=0.55,
+        faults=0.4,
+        thin_floors=0.25,
+        scrub=0.06,
+        normalised=0.04,
+        bent=0.35,
+        closed_crowns=0.45,
+        hedges=0.6,
     ),
     "floor_share": 0.4,
     "averaged_from": 0.85,
 }
 _POINTNEST_AIRBORNE = _POINTNEST_SMALL.changed(_AIRBORNE | {"steps": 30_000})
 _POINTNEST_FINISH = _POINTNEST_AIRBORNE.changed(  # a further stage, from an earlier one's weights
-    {"steps": 2600, "seed": 2, "learning_rate": 0.002, "frozen_from": 0}
+    {"steps": 7400, "seed": 3, "learning_rate": 0.002, "frozen_from": 0}
 )
 _PYRAMID_POINT_AIRBORNE = _PYRAMID_POINT_SMALL.changed(
     _AIRBORNE | {"steps": 3500, "learning_rate": 0.006, "frozen_from": 0.75}

@@ -35,24 +35,25 @@ class Variety(BaseModel):
     simulated: float = Field(0, ge=0, le=1, description="The share of crops that are simulated.")
     faults: float = Field(0, ge=0, le=1, description="The share of crops that get noise, offset strips or gaps.")
     thin_floors: float = Field(0, ge=0, le=1, description="The share of forest crops that lose most of their floor.")
+    scrub: float = Field(0, ge=0, le=1, description="The share whose ground is nearly hidden under shrubs.")
     normalised: float = Field(0, ge=0, le=1, description="The share of crops whose z is the height above ground.")
     bent: float = Field(0, ge=0, le=1, description="The share of real crops that are laid over hills.")
     closed_crowns: float = Field(0, ge=0, le=1, description="The share of real crops whose crowns are made opaque.")
     hedges: float = Field(0, ge=0, le=1, description="The share of real crops that get artificial hedges.")
     landscapes: dict[str, PositiveFloat] = Field(
         {
-            "village": 4,
+            "village": 5,
             "city": 3,
             "industry": 2,
-            "hill-town": 6,
+            "hill-town": 8,
             "polder": 1.3,
             "hills": 2.5,
             "alpine": 1.2,
-            "downtown": 5,
-            "old-town": 2,
+            "downtown": 4.5,
+            "old-town": 1.5,
             "logistics": 1.3,
-            "plain": 1.5,
-            "coast": 2,
+            "plain": 3.5,
+            "coast": 3,
             "forest": 4,
         },
         min_length=1,

@@ -45,7 +45,9 @@ def random_crop(
             points = augmentation.vary_returns(points, rng)
         else:
             points = _vary_real(points, variety, density, rng)
-        if rng.random() < variety.thin_floors:
+        if rng.random() < variety.scrub:
+            points = scan_faults.cover_with_scrub(points, rng)
+        elif rng.random() < variety.thin_floors:
             points = scan_faults.thin_forest_floor(points, rng)
         if rng.random() < variety.faults:
             points = scan_faults.add_faults(points, rng)

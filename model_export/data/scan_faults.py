@@ -6,13 +6,17 @@ import numpy as np
 
 from model_export.data import noise
 from model_export.data.airborne_classes import CLASS_BIT
+from model_export.data.augmentation import SINGLE_RETURN
 from model_export.data.noise import log_uniform
 from model_export.data.points import Points
+from tilelabel.geometry.terrain import fill_gaps, sample_raster
 
 FAULT_COUNTS = {1: 0.7, 2: 0.22, 3: 0.08}  # in one crop, with their chances
 MOST_THICK_POINTS = 80_000
-CANOPY_HEIGHT = 5
-FOREST_SHARE = 0.45  # of a crop's points, that are in the canopy if it is a forest
+DRAPED_DENSITY = 2  # points per m², at least
+DRAPED_TOLERANCE = 0.3  # ground that is smoothed further than this is left unlabelled
+CANOPY_HEIGHT = 2
+FOREST_SHARE = 0.4  # of a crop's points, that are in the canopy if it is a forest
 
 
 def offset_strip(points: Points, rng: np.random.Generator) -> Points:
@@ -33,6 +37,33 @@ def thicken(points: Points, rng: np.random.Generator) -> Points:
     return points
 
 
+def drape(points: Points, rng: np.random.Generator) -> Points:
+    """Image matching: one smooth surface over everything, which runs down walls instead of breaking at them."""
+    xy = points.xyz[:, :2] - points.xyz[:, :2].min(0)
+    density = len(xy) / (np.prod(xy.max(0)) + 1)
+    if density < DRAPED_DENSITY:
+        return points
+    cell = max(rng.uniform(0.3, 0.6), 1.2 / np.sqrt(density))
+    cells = tuple((xy / cell).astype(np.intp).T)
+    top = np.full([index.max() + 1 for index in cells], -np.inf)
+    np.maximum.at(top, cells, points.xyz[:, 2])
+    is_top = points.xyz[:, 2] == top[cells]
+    top_allowed = np.zeros(top.shape, points.allowed.dtype)
+    top_allowed[cells[0][is_top], cells[1][is_top]] = points.allowed[is_top]
+
+    is_seen = np.isfinite(top)
+    surface = fill_gaps(np.where(is_seen, top, 0), is_seen.astype(float))
+    for _ in range(rng.integers(1, 5)):
+        padded = np.pad(surface, 1, "edge")
+        surface = (2 * surface + padded[2:, 1:-1] + padded[:-2, 1:-1] + padded[1:-1, 2:] + padded[1:-1, :-2]) / 6
+    z = sample_raster(surface, *(xy / cell).T)
+    points.allowed = top_allowed[cells]
+    points.allowed[(points.allowed == CLASS_BIT["ground"]) & (np.abs(z - top[cells]) > DRAPED_TOLERANCE)] = 0
+    points.xyz[:, 2] = z + rng.normal(0, log_uniform(rng, 0.003, 0.04), len(z))
+    points.returns[:] = SINGLE_RETURN
+    return points
+
+
 def cut_gaps(points: Points, rng: np.random.Generator) -> Points:
     """Gaps in dry land, which is then easily taken for water: wet asphalt, dark roofs, or classes taken out."""
     if rng.random() < 0.4:
@@ -48,8 +79,9 @@ def cut_gaps(points: Points, rng: np.random.Generator) -> Points:
 
 # With their weights. Those that move or remove points come first, so that noise is placed by the final ground.
 FAULTS: dict[Callable[[Points, np.random.Generator], Points], float] = {
+    drape: 3,
     offset_strip: 2,
-    thicken: 1.7,
+    thicken: 2.2,
     cut_gaps: 1.3,
     noise.add_outliers: 1.2,
     noise.add_late_echoes: 2,
@@ -85,6 +117,22 @@ def thin_forest_floor(points: Points, rng: np.random.Generator) -> Points:
     if is_canopy.mean() < FOREST_SHARE:
         return points
     # The chance of being kept rises from the floor to the canopy, at once or by degrees.
-    fade = np.clip((heights - log_uniform(rng, 1, 6)) / log_uniform(rng, 0.1, 10), 0, 1)
+    fade = np.clip((heights - log_uniform(rng, 1, 5)) / log_uniform(rng, 0.02, 6), 0, 1)
     kept_share = log_uniform(rng, 0.005, 0.2) ** (1 - fade)
     return points.with_anchor(rng.random(len(heights)) < kept_share)
+
+
+def cover_with_scrub(points: Points, rng: np.random.Generator) -> Points:
+    """Lift most of the ground into a dense, lumpy layer of shrubs, which is easily taken for the ground itself."""
+    rows = np.flatnonzero((points.allowed == CLASS_BIT["ground"]) & noise.random_part(points, rng))
+    rows = rows[rng.random(len(rows)) > log_uniform(rng, 0.004, 0.2)]
+    height = log_uniform(rng, 0.7, 4)
+    lumps = np.zeros(len(rows))
+    for wavelength in (2, 3.5, 6, 10, 18):
+        headings = rng.normal(0, 2 * np.pi / wavelength, (2, 2))
+        lumps += np.sin(points.xyz[rows, :2] @ headings + rng.uniform(0, 7, 2)).prod(1)
+    tops = height * np.exp(rng.uniform(0.08, 0.3) * lumps)
+    lifts = np.maximum(tops - rng.exponential(rng.uniform(0.08, 0.45), len(rows)), 0)
+    points.xyz[rows, 2] += lifts
+    points.allowed[rows] = np.where(lifts < noise.DOUBTFUL_DEPTH, 0, CLASS_BIT["vegetation"])
+    return points

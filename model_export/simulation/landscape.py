@@ -57,7 +57,7 @@ LANDSCAPES = {
     "hill-town": Landscape(
         slopes=(0.15, 0.65),
         block_lengths=(55, 130),
-        uses={"houses": 6, "courtyards": 1.5, "high-rises": 0.7, "plazas": 0.4, "terraces": 2, "wood": 1.5, "scrub": 1},
+        uses={"houses": 6, "courtyards": 1.5, "high-rises": 1.2, "plazas": 1.2, "terraces": 2, "wood": 1.5, "scrub": 1},
         streets=0.7,
         river=0.03,
         highway=0.6,
@@ -154,7 +154,7 @@ LANDSCAPES = {
         highway=0,
         pylons=0,
         coast=1,
-        smooth=0.5,
+        smooth=0.65,
     ),
     "forest": Landscape(
         slopes=(0.05, 0.8),

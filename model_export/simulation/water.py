@@ -46,7 +46,7 @@ def add_coast(scene: Scene) -> None:
     shore = np.minimum(np.maximum(inland, 0) * shore_slope, land)
     scene.ground = beach + shore
 
-    if scene.chance(0.8):  # or else the tide is out
+    if scene.chance(0.6):  # or else the tide is out
         scene.water_level = 0.0
         scene.swell = scene.log_uniform(0.01, 0.45)
     scene.use[is_seaward] = PAVED  # so that nothing is built or planted there

@@ -32,8 +32,7 @@ def test_a_fault_changes_the_crop_and_keeps_its_anchor(fault):
         changed = fault(wood(np.random.default_rng(0)), np.random.default_rng(seed))
         assert not np.array_equal(changed.xyz, wood(np.random.default_rng(0)).xyz)
         assert np.isfinite(changed.xyz).all()
-        assert changed.allowed[-1] == GROUND
-        assert abs(changed.xyz[-1]).max() < 1
+        assert abs(changed.xyz[-1, :2]).max() < 1
 
 
 @pytest.mark.parametrize("fault", [noise.add_outliers, noise.add_late_echoes, noise.add_low_band, noise.add_low_clumps])
@@ -54,6 +53,14 @@ def test_only_a_forest_loses_its_floor():
     rng = np.random.default_rng(0)
     assert len(heights(scan_faults.thin_forest_floor(wood(rng), rng), GROUND)) < 0.25 * 2400
     assert len(scan_faults.thin_forest_floor(wood(rng, plant_share=0.2), rng).xyz) == 8000
+
+
+def test_scrub_stands_on_the_ground_and_leaves_a_little_of_it():
+    rng = np.random.default_rng(0)
+    covered = scan_faults.cover_with_scrub(wood(rng, plant_share=0), rng)
+    assert abs(heights(covered, GROUND)).max() < 1e-4
+    assert heights(covered, VEGETATION).min() > 0.2
+    assert 0 < len(heights(covered, GROUND)) < 6000
 
 
 def tile_of(points):
