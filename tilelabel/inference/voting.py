@@ -104,8 +104,9 @@ class _BlockSums:
         block = self.block
         probabilities = pass_mean(self._sums, passes)
         xyz = block.xyz.take(self.points, axis=0)
-        is_ground = _has_majority(probabilities, _terrain_classes(self._card.classes))
-        heights = heights_above_ground(xyz, is_ground, self._card.preprocessing.voxel_mm[0])
+        is_ground = _chosen_class_wins(probabilities, _terrain_classes(self._card.classes))
+        origin = (block.key[0] * self._size, block.key[1] * self._size)
+        heights = heights_above_ground(xyz, is_ground, origin=origin)
 
         if block.all_points is not None:
             # Each point of a subsampled block gets the votes of the sample in its cell.
@@ -145,12 +146,13 @@ def _terrain_classes(classes: Sequence[ModelClass]) -> np.ndarray:
 
 
 @kernel
-def _has_majority(probabilities: np.ndarray, is_chosen_class: np.ndarray) -> np.ndarray:
-    """(N,) mask of the points at which the chosen classes together are more likely than not."""
+def _chosen_class_wins(probabilities: np.ndarray, is_chosen_class: np.ndarray) -> np.ndarray:
+    """(N,) mask of the points whose most probable class is one of the chosen."""
     result = np.empty(len(probabilities), np.bool_)
     for point in range(len(probabilities)):
-        share = 0.0
+        best = best_chosen = np.float32(0)
         for index in range(len(is_chosen_class)):
-            share += probabilities[point, index] * is_chosen_class[index]
-        result[point] = share > 0.5
+            best = max(best, probabilities[point, index])
+            best_chosen = max(best_chosen, probabilities[point, index] * is_chosen_class[index])
+        result[point] = best_chosen == best
     return result

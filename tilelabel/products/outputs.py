@@ -21,6 +21,8 @@ from tilelabel.formats.format import Writer
 from tilelabel.formats.opening import open_cloud
 from tilelabel.formats.output import atomic_output, format_of, product_paths, sync
 from tilelabel.formats.writing import choose_writer, has_octree
+from tilelabel.geometry.terrain import HEIGHT_CELL
+from tilelabel.geometry.voxels import MM_PER_METRE
 from tilelabel.labels.class_rules import ClassRules
 from tilelabel.products.copc_writer import CopcWriter
 from tilelabel.products.extent import check_extent
@@ -31,7 +33,7 @@ from tilelabel.runtime.progress import Advance
 if TYPE_CHECKING:
     from tilelabel.products.rasters import Rasters
 
-HEIGHT_RESOLUTION = 1.0  # metres: of the terrain that heights are measured from
+HEIGHT_RESOLUTION = HEIGHT_CELL / MM_PER_METRE  # metres: of the terrain that heights are measured from
 
 
 class Outputs:

@@ -14,11 +14,12 @@ import rasterio
 from rasterio.windows import Window
 
 from api_schemas.options import Product
+from tilelabel.geometry.terrain import HEIGHT_STEPS
 from tilelabel.products.cog import NODATA, Part, write_cog
 from tilelabel.products.extent import tiles_within_reach
 from tilelabel.products.raster_tiles import TILE, TileKey
 from tilelabel.products.surface import HALO, INNER, WINDOW, Surface
-from tilelabel.products.terrain import HEIGHT_STEPS, Terrain
+from tilelabel.products.terrain import Terrain
 
 _CLOSED_GAP = 16  # metres without points that still count as surveyed
 

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tilelabel.products.interpolation import SUM_HEIGHT, SUM_X, SUM_Y, WEIGHT, refine
+from tilelabel.geometry.terrain import SUM_HEIGHT, SUM_X, SUM_Y, WEIGHT, level_count, refine
 from tilelabel.products.raster_tiles import TILE, SampleStore, TileKey
 from tilelabel.runtime.kernel import kernel
 
@@ -48,11 +48,11 @@ class Surface:
 
     @cached_property
     def _levels(self) -> list[SampleStore]:
-        """The samples of each level, up to one whose cells are so wide that the mean height is a good start."""
+        """The samples of each level, from the finest to the coarsest."""
         keys = np.array(list(self.samples.counts) or [(0, 0)])
         extent = int(TILE * (np.ptp(keys, axis=0).max() + 1))  # cells
         levels = [self.samples]
-        for _ in range(extent.bit_length() - 3):  # until under 8 cells span the extent
+        while len(levels) < level_count(extent):
             levels.append(self._coarsened(levels[-1]))
         return levels
 

@@ -11,15 +11,13 @@ from tilelabel import asprs
 from tilelabel.blocks.tiling import MAX_DISTANCE, MAX_HEIGHT
 from tilelabel.errors import BadOptionError
 from tilelabel.formats.crs.units import METRES_PER_DEGREE, MetricFrame
-from tilelabel.geometry.terrain import bilinear
+from tilelabel.geometry.terrain import WEIGHT, height_above
 from tilelabel.labels.class_rules import ClassRules
-from tilelabel.products.interpolation import WEIGHT
 from tilelabel.products.raster_tiles import TILE, SampleStore, TileKey, by_tile
 from tilelabel.products.surface import HALO, INNER, WINDOW, Surface, centroids
 from tilelabel.runtime.kernel import kernel
 
 LEFT_OUT, OTHER, GROUND, VEGETATION = range(4)  # a point's role in the surfaces
-HEIGHT_STEPS = 1024  # to the unit of Z: finer ones would only make files larger
 _ROLES_BY_NAME = {"ground": GROUND, "terrain": GROUND, "water": GROUND, "vegetation": VEGETATION, "noise": LEFT_OUT}
 _EDGE_TOLERANCE = 1e-6  # cells: rounding must not put a point that is on a cell's edge into the cell before
 
@@ -186,6 +184,5 @@ def _measure_heights(
 ) -> None:
     """Write the heights of these rows of `samples` above a window of the ground, at their points' numbers."""
     for row in rows:
-        height = samples[row, 2] - bilinear(ground, samples[row, 0] - west, samples[row, 1] - south)
         point = int(samples[row, 3]) - 1
-        heights[point] = np.rint(height * HEIGHT_STEPS) / HEIGHT_STEPS
+        heights[point] = height_above(ground, samples[row, 0] - west, samples[row, 1] - south, samples[row, 2])

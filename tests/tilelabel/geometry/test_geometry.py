@@ -133,4 +133,6 @@ def test_height_above_ground_bridges_a_gap_on_a_slope():
     ground[under_crown, 2] += 10_000
     heights = heights_above_ground(ground, ~under_crown, 1200)
     assert heights[under_crown] == pytest.approx(10, abs=0.2)
-    assert abs(heights[~under_crown]).max() < 0.2
+    is_inner = (abs(ground[:, :2] - 20_000) < 18_000).all(1)
+    assert abs(heights[is_inner & ~under_crown]).max() < 0.1
+    assert abs(heights[~is_inner]).max() < 0.4  # past the last points, the terrain levels off
