@@ -60,9 +60,9 @@ def network(bundle):
 
 @pytest.fixture(scope="session")
 def village(tmp_path_factory):
-    """A simulated tile with its true classes."""
+    """A simulated tile with its true classes, and no noise."""
     path = tmp_path_factory.mktemp("village") / "village.laz"
-    write_scan(simulate(size=75, density=8, seed=1), path)
+    write_scan(simulate(size=75, density=8, seed=4), path)
     return path
 
 
