@@ -42,6 +42,9 @@ class Preprocessing(BaseModel):
         description="Whether points far under the ground are taken out first, if the model has a class for noise. "
         "A model that has learned from noisy scans does better without.",
     )
+    island_filter: bool = Field(
+        False, description="Whether small, doubtful patches of ground high among buildings become building."
+    )
     attributes: tuple[Attribute, ...] = Field((), description="What the model reads besides coordinates and returns.")
     intensity_range: tuple[float, float] = Field((0, 65535), description="Intensities beyond it are clipped.")
 

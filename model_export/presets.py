@@ -39,9 +39,6 @@ _PYRAMID_POINT_SMALL = _POINTNEST_SMALL.changed(
     }
 )
 _AIRBORNE = {  # what readies either network for strangers' tiles
-    "preprocessing.voxel_features": VOXEL_FEATURES,
-    "preprocessing.point_features": POINT_FEATURES,
-    "preprocessing.low_noise_filter": False,
     "crops_per_step": 4,
     "crop_voxel_limit": 6500,
     "variety": Variety(
@@ -57,7 +54,16 @@ _AIRBORNE = {  # what readies either network for strangers' tiles
     "floor_share": 0.4,
     "averaged_from": 0.85,
 }
-_POINTNEST_AIRBORNE = _POINTNEST_SMALL.changed(_AIRBORNE | {"steps": 30_000})
+_POINTNEST_AIRBORNE = _POINTNEST_SMALL.changed(
+    _AIRBORNE
+    | {
+        "preprocessing.voxel_features": VOXEL_FEATURES,
+        "preprocessing.point_features": POINT_FEATURES,
+        "preprocessing.low_noise_filter": False,
+        "preprocessing.island_filter": True,
+        "steps": 30_000,
+    }
+)
 _POINTNEST_FINISH = _POINTNEST_AIRBORNE.changed(  # a further stage, from an earlier one's weights
     {"steps": 7400, "seed": 3, "learning_rate": 0.002, "frozen_from": 0}
 )

@@ -18,6 +18,7 @@ CELLS_PER_BLOCK = 40
 WIDE_FEATURES = 17
 WIDE_HEIGHTS = 5
 OPENING_RADII = (6, 16)  # cells
+WIDEST_OPENING = len(OPENING_RADII)  # its place among the heights
 VALLEY_RADIUS = 12  # cells within which the lowest is found: water lies at it
 TOP_RADIUS = 2  # cells within which the highest is found: birds and haze lie above it
 

@@ -17,6 +17,7 @@ from tilelabel.blocks.tiling import BlockKey
 from tilelabel.geometry.terrain import heights_above_ground
 from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
 from tilelabel.inference.coverage import Coverage
+from tilelabel.inference.islands import demote_islands
 from tilelabel.inference.network import Network, Request
 from tilelabel.inference.potentials import add_crop_votes
 from tilelabel.inference.rotation import rotated_inputs
@@ -104,6 +105,10 @@ class _BlockSums:
         block = self.block
         probabilities = pass_mean(self._sums, passes)
         xyz = block.xyz.take(self.points, axis=0)
+        codes = [entry.code for entry in self._card.classes]
+        if self._card.preprocessing.island_filter and asprs.GROUND in codes and asprs.BUILDING in codes:
+            ground, building = codes.index(asprs.GROUND), codes.index(asprs.BUILDING)
+            demote_islands(xyz, probabilities, ground, building, self._coverage.density, block.wide_context)
         is_ground = _chosen_class_wins(probabilities, _terrain_classes(self._card.classes))
         origin = (block.key[0] * self._size, block.key[1] * self._size)
         heights = heights_above_ground(xyz, is_ground, origin=origin)
