@@ -22,11 +22,15 @@ THINNED_REAL = 0.5  # of the real crops
 THINNED_SIMULATED = 0.15
 NEAR_AN_EDGE = 0.25  # of the crops, whose wide context is cut off as if the tile ended
 LARGEST_SHIFT = 10  # metres; it moves the voxel grids
+IMPRECISE = 0.3  # of the real crops, that get the errors of a less precise sensor
+BRIGHTNESS = (0.85, 1.15)  # factors on colour and intensity
+BALL_MARGIN = 1.6  # radii that are cut out for a ball, since its middle is moved off the anchor
 
 
 def random_crop(
     corpus: Corpus, recipe: Recipe, step: int, is_simulated: bool, rng: np.random.Generator
 ) -> tuple[Points, WideContext]:
+    """A thinned, augmented and rotated crop in metres, with the wide context that serving would give it."""
     variety = recipe.variety
     tile, anchor = pick_simulated(recipe, variety, step, rng) if variety and is_simulated else corpus.pick(rng)
     is_normalised = variety is not None and rng.random() < variety.normalised
@@ -60,7 +64,7 @@ def random_crop(
         if rng.random() < NEAR_AN_EDGE:
             context.cut_off(rng)
     elif recipe.preprocessing.channels:
-        points.channels = (points.channels * rng.uniform(0.85, 1.15)).clip(0, 255).astype(np.uint8)  # other light
+        points.channels = (points.channels * rng.uniform(*BRIGHTNESS)).clip(0, 255).astype(np.uint8)
 
     rotation = augmentation.random_rotation(rng)
     shift = rng.uniform(-LARGEST_SHIFT, LARGEST_SHIFT, 3)
@@ -85,16 +89,18 @@ def _crop(tile: Tile, anchor: int, density: float, recipe: Recipe, rng: np.rando
             return points
         return _cut(tile, anchor, density, reach * np.sqrt(recipe.crop_voxel_limit / voxels), rng)
     radius = settings.crop_radius or voxel * min(np.sqrt(settings.crop_voxels / occupancy / np.pi), WIDEST)
-    return _ball(tile, anchor, 1.6 * radius, settings, rng)
+    return _ball(tile, anchor, BALL_MARGIN * radius, settings, rng)
 
 
 def _vary_real(points: Points, variety: Variety, density: float, rng: np.random.Generator) -> Points:
+    """Give a real crop the plants and sensors that the corpus lacks."""
     if rng.random() < variety.hedges:
         augmentation.plant_hedges(points, rng)
     vary = augmentation.close_crowns if rng.random() < variety.closed_crowns else augmentation.vary_returns
     points = vary(points, rng)
-    if rng.random() < 0.3:  # a less precise sensor
-        error = rng.uniform(0, 0.12 if density < 2 else 0.05) * np.array([2, 2, 1], np.float32)
+    if rng.random() < IMPRECISE:
+        largest_error = 0.12 if density < 2 else 0.05  # metres; sparse surveys are flown higher
+        error = rng.uniform(0, largest_error) * np.array([2, 2, 1], np.float32)
         points.xyz += error * rng.standard_normal(points.xyz.shape, np.float32)
     return points
 
@@ -106,7 +112,9 @@ def _ball(tile: Tile, anchor: int, reach: float, settings: Preprocessing, rng: n
     points.xyz -= tile.points.xyz[anchor]
     grid = voxelize(points.millimetres(), *settings.voxel_mm)
     is_inside = np.zeros(len(grid.centres), bool)
-    is_inside[crop_around(grid.centres, rng.uniform(-0.2, 0.2, 3) * reach * MM_PER_METRE, settings)[0]] = True
+    middle = rng.uniform(-0.2, 0.2, 3) * reach * MM_PER_METRE
+    voxels, _ = crop_around(grid.centres, middle, settings)
+    is_inside[voxels] = True
     is_inside[grid.voxel_of_point[-1]] = True
     return points[np.flatnonzero(is_inside[grid.voxel_of_point])]
 
@@ -114,7 +122,8 @@ def _ball(tile: Tile, anchor: int, reach: float, settings: Preprocessing, rng: n
 def _cut(tile: Tile, anchor: int, density: float, reach: float, rng: np.random.Generator) -> Points:
     """A thinned square that holds the anchor as its last point, at the origin."""
     centre = tile.points.xyz[anchor, :2] + rng.uniform(-0.6, 0.6, 2) * reach
-    centre = np.clip(centre, np.minimum(reach, tile.extent / 2), np.maximum(tile.extent - reach, tile.extent / 2))
+    margin = np.minimum(reach, tile.extent / 2)  # keeps the square inside the tile, if it fits
+    centre = np.clip(centre, margin, tile.extent - margin)
     chosen = tile.around(centre[0], centre[1], reach)
     if density < tile.density:
         chosen = chosen[rng.random(len(chosen), np.float32) < density / tile.density]
