@@ -44,6 +44,11 @@ RESULT_TYPES: dict[OutputFormat, str] = {
     "ply": "application/octet-stream",
     "copc": "application/vnd.laszip+copc",
 }
+INPUT_TYPES: dict[FileFormat, str] = {
+    "las": RESULT_TYPES["las"],
+    "laz": RESULT_TYPES["laz"],
+    "ply": RESULT_TYPES["ply"],
+}
 PRODUCT_TYPES: dict[Product, str] = {
     **dict.fromkeys(RASTERS, _COG),
     "stac": "application/geo+json",

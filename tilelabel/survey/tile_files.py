@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from api_schemas.options import SUFFIXES, LabelOptions, OutputFormat
+from api_schemas.options import FILE_FORMATS, SUFFIXES, LabelOptions, OutputFormat
 from tilelabel.errors import BadFileError, BadOptionError, OutputError
 from tilelabel.formats.output import output_paths, stem_of
 
@@ -74,7 +74,7 @@ def _result_name(tile: Path, output_format: OutputFormat | None) -> str:
 
 
 def _has_cloud_suffix(name: str) -> bool:
-    return name.lower().endswith(tuple(SUFFIXES.values()))
+    return name.lower().endswith(tuple(f".{suffix}" for suffix in FILE_FORMATS))
 
 
 def _file_identity(path: Path) -> tuple[int, int] | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from api_schemas.job import JobOptions
 from api_schemas.ogc import PROCESS_ID, RELATIONS, Execute, Inputs, Process, ProcessSummary, TypedLink
-from api_schemas.options import FILE_FORMATS, PRODUCT_SUFFIXES, PRODUCT_TYPES, RESULT_TYPES
+from api_schemas.options import INPUT_TYPES, PRODUCT_SUFFIXES, PRODUCT_TYPES, RESULT_TYPES
 from service.paths import OGC
 
 
@@ -48,7 +48,7 @@ def execute_schema() -> dict[str, Any]:
 def _inputs() -> dict[str, dict[str, Any]]:
     """The description of each input by name: the files first, then the options."""
     option_schemas = JobOptions.model_json_schema()["properties"]
-    cloud_schema = {"oneOf": [_file_schema(RESULT_TYPES[file_format]) for file_format in FILE_FORMATS]}
+    cloud_schema = {"oneOf": [_file_schema(media_type) for media_type in INPUT_TYPES.values()]}
     schemas = {name: cloud_schema for name in Inputs.model_fields if name not in option_schemas}
     for name, schema in option_schemas.items():
         schemas[name] = _without_null(schema)
