@@ -19,21 +19,31 @@ from tilelabel.runtime.kernel import kernel
 
 LEFT_OUT, OTHER, GROUND, VEGETATION = range(4)  # a point's role in the surfaces
 _ROLES_BY_NAME = {"ground": GROUND, "terrain": GROUND, "water": GROUND, "vegetation": VEGETATION, "noise": LEFT_OUT}
+# Before a name's last word, these say that the class is something else: "non_ground", "above the water".
+_EXCLUDING_WORDS = {"no", "non", "not", "above", "below", "near", "off", "on", "over", "under"}
+_ARTICLES = {"a", "the"}
 _EDGE_TOLERANCE = 1e-6  # cells: rounding must not put a point that is on a cell's edge into the cell before
+
+# A sample's last column holds the value that `Grid.samples` was given.
+_ROLE_COLUMN = 3  # of the samples that `Terrain.add` stores
+_POINT_NUMBER_COLUMN = 3  # of those that `Terrain.heights` measures
 
 
 def roles_by_code(rules: ClassRules) -> np.ndarray:
-    """The uint8 role of each model code, told by the last word of its name, since a user's model has its own codes."""
-    last_words = [_last_word(name) for name in asprs.class_names(rules.classes)]
+    """The uint8 role of each model code, told by its name, since a user's model has its own codes."""
+    subjects = [_subject(name) for name in asprs.class_names(rules.classes)]
     codes_in_use = {*rules.kept, *(entry.code for entry in rules.classes)}
-    if not any(last_words[code] in ("ground", "terrain") for code in codes_in_use):
+    if not any(subjects[code] in ("ground", "terrain") for code in codes_in_use):
         raise BadOptionError("heights and rasters need the ground, and the model has no class of that name")
-    return np.array([_ROLES_BY_NAME.get(word, OTHER) for word in last_words], np.uint8)
+    return np.array([_ROLES_BY_NAME.get(subject, OTHER) for subject in subjects], np.uint8)
 
 
-def _last_word(name: str) -> str:
-    words = name.lower().replace("_", " ").split()
-    return words[-1] if words else ""
+def _subject(name: str) -> str:
+    """What a class is: the last word of its name, or "" if the word before excludes that."""
+    spaced = name.lower().replace("_", " ").replace("-", " ")
+    words = [word for word in spaced.split() if word not in _ARTICLES]
+    is_excluded = len(words) > 1 and words[-2] in _EXCLUDING_WORDS
+    return words[-1] if words and not is_excluded else ""
 
 
 class Grid:
@@ -48,6 +58,7 @@ class Grid:
     def samples(self, xyz: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Rows of x and y in cells, z and the value, for (3, N) points and their (N,) values.
 
+        A value is whatever must stay with its point: its role, or its number.
         Points that are out of range, or whose value is 0, are left out.
         """
         return _as_samples(xyz, values, self.cell, self._max_cells, self._max_z)
@@ -112,7 +123,8 @@ class Terrain:
     def heights(self, xyz: np.ndarray) -> np.ndarray:
         """(N,) float32 heights above the ground, for (3, N) points in any order. NaN without ground or out of range."""
         heights = np.full(xyz.shape[1], np.nan, np.float32)
-        point_numbers = np.arange(1, len(heights) + 1)  # from 1, since `samples` drops a 0
+        # Each sample carries its point's number, since some points are left out. They start at 1, as 0 leaves one out.
+        point_numbers = np.arange(1, len(heights) + 1)
         samples = self.grid.samples(xyz, point_numbers)
         for key, rows in by_tile(samples, halo=0):
             west, south = key[0] * TILE - HALO, key[1] * TILE - HALO
@@ -168,7 +180,7 @@ def _add_to_cells(
             box[0, axis] = min(box[0, axis], points[at, axis])
             box[1, axis] = max(box[1, axis], points[at, axis])
         x, y, z = int(points[at, 0]), int(points[at, 1]), points[at, 2]
-        role = points[at, 3]
+        role = points[at, _ROLE_COLUMN]
         highest[x, y] = max(highest[x, y], z)
         if role == VEGETATION:
             highest_vegetation[x, y] = max(highest_vegetation[x, y], z)
@@ -184,5 +196,5 @@ def _measure_heights(
 ) -> None:
     """Write the heights of these rows of `samples` above a window of the ground, at their points' numbers."""
     for row in rows:
-        point = int(samples[row, 3]) - 1
+        point = int(samples[row, _POINT_NUMBER_COLUMN]) - 1
         heights[point] = height_above(ground, samples[row, 0] - west, samples[row, 1] - south, samples[row, 2])
