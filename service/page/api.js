@@ -24,7 +24,9 @@ class HttpError extends Error {
 
 /** The URL of an API link, relative to this page, so that a proxy's path prefix needs no setting. */
 function resolveUrl(href) {
-  const path = href.slice(href.lastIndexOf("/v1/") + 1);
+  const apiStart = href.lastIndexOf("/v1/");
+  const isRelative = apiStart === -1; // as the page's own "v1/jobs" is
+  const path = isRelative ? href : href.slice(apiStart + "/".length);
   return new URL(path, document.baseURI);
 }
 

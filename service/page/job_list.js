@@ -92,13 +92,14 @@ async function removeJob(job) {
   await focusTitleAndRefresh();
 }
 
+/** Until the reply comes, the old page's buttons stay and can be clicked again. So both check where the list is. */
 function showNewerPage() {
-  pageLinks.pop();
+  if (pageLinks.length > 1) pageLinks.pop();
   return focusTitleAndRefresh();
 }
 
 function showOlderPage(link) {
-  pageLinks.push(link);
+  if (pageLinks.at(-1) !== link) pageLinks.push(link);
   return focusTitleAndRefresh();
 }
 

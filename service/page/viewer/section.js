@@ -21,6 +21,7 @@ const INITIAL_SHARE_OF_CLOUD = 2 / 3; // of its diagonal
 export class CrossSection {
   #ends = null; // the positions of A and B, or null while the tool is closed
   #strip = null;
+  #isDrawing = false; // whether dragging draws a new line, instead of turning the camera
   #widthMetres = byId("section-width").valueAsNumber;
   #handles = [...byId("section-line").querySelectorAll("button")]; // of A and B
   #readController = new AbortController();
@@ -91,12 +92,8 @@ export class CrossSection {
     this.viewport.resize(); // the profile takes its room from the 3D view
   }
 
-  /** Whether dragging draws a new line, instead of turning the camera. */
-  get #isDrawing() {
-    return !this.controls.enabled;
-  }
-
   #setDrawing(isDrawing) {
+    this.#isDrawing = isDrawing;
     this.controls.enabled = !isDrawing;
     byId("draw-line").ariaPressed = isDrawing;
     this.viewport.canvas.classList.toggle("drawing", isDrawing);

@@ -237,6 +237,18 @@ def test_jobs_are_paged_and_cancelled(page, tmp_path):
         page.close()
 
 
+def test_a_second_click_before_the_reply_turns_no_further_page(page, tmp_path):
+    tile = write_las(tmp_path / "a.las", np.eye(3))
+    with serving(tmp_path, "--no-worker") as idle:
+        for number in range(13):
+            idle.submit(tile, name=f"{number}.las")
+        visit(page, idle)
+        for button, listed in (("Older", 1), ("Newer", 12)):
+            page.get_by_role("button", name=button).evaluate("button => { button.click(); button.click(); }")
+            expect(page.locator("#job-list .name")).to_have_count(listed)
+        page.close()
+
+
 def test_a_key_is_asked_for_and_stays_out_of_urls_behind_a_prefix(page, village, tmp_path):
     page.refusals = (401,)
     with serving(tmp_path) as service, behind_prefix(service) as url:
