@@ -1,7 +1,7 @@
 """Errors whose message is meant for the user, and helpers that raise them."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TypeVar
@@ -88,3 +88,8 @@ def naming_write_errors(what: str) -> Iterator[None]:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
             raise
         raise OutputError(f"{what} cannot be written: {error.strerror}") from error
+
+
+def joined_with_or(words: Sequence[str]) -> str:
+    """Two or more words as a message lists them: "LAS, LAZ or PLY"."""
+    return f"{', '.join(words[:-1])} or {words[-1]}"

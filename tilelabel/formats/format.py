@@ -36,7 +36,7 @@ class CopcSource(Protocol):
 
 
 class Format(ABC, Generic[ReaderT]):
-    """How the files of one format are recognised, opened, and written again with labels."""
+    """How the files of one format are recognised, opened, and written with labels in every output format."""
 
     names: tuple[str, ...]  # for messages
     reader: type[ReaderT]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tilelabel.errors import BadFileError
+from tilelabel.errors import BadFileError, joined_with_or
 from tilelabel.formats.cloud import MAX_POINTS, CloudFile
 from tilelabel.formats.format import SIGNATURE_BYTES, Format
 from tilelabel.formats.table import FORMATS
@@ -42,4 +42,4 @@ def _recognise(signature: bytes, name: str) -> Format[Any]:
         if file_format.recognises(signature):
             return file_format
         known += file_format.names
-    raise BadFileError(f"{name} is not a point cloud: it does not begin as {', '.join(known[:-1])} or {known[-1]} does")
+    raise BadFileError(f"{name} is not a point cloud: it does not begin as {joined_with_or(known)} does")

@@ -1,6 +1,6 @@
 """The file formats that can be read.
 
-A new one also needs its name in `api_schemas.options.FileFormat`, which is part of the HTTP contract.
+A new one also needs its suffix in `FileFormat` and `INPUT_TYPES` of `api_schemas.options`: the HTTP contract.
 """
 
 from typing import Any

@@ -24,6 +24,8 @@ from tilelabel.runtime.resources import Resources
 from tilelabel.survey.resume_notes import basis, stamp, up_to_date_report, write_resume_note
 from tilelabel.survey.tile_files import destinations, partners, tiles_in
 
+_OPTIONS_THAT_KEEP_RESULTS = {"device"}  # a change to any other option has every tile labelled again
+
 
 def label_tiles(
     source: Path,
@@ -67,7 +69,7 @@ class _Folder:
             inputs += tiles_in(reference_folder)
         self._results = destinations(tiles, destination, options.output_format, options, inputs)
         self._stamps = [stamp(path) for path in tiles]
-        self._settings = [options.model_dump_json(exclude={"device"}), _digest_models(bundles)]
+        self._settings = [options.model_dump_json(exclude=_OPTIONS_THAT_KEEP_RESULTS), _digest_models(bundles)]
         self._digests: dict[int, str] = {}  # of all that each tile's result depends on
         self._up_to_date: set[int] = set()
 
@@ -108,7 +110,9 @@ class _Folder:
             report.warnings.append(f"nothing was scored: {shown(self._reference_folder)} has no file of its name")
         # Next to a tile that failed it lacked context, so the next run must label it again.
         has_failed_neighbour = any(other in scheduler.errors for other in scheduler.layout.neighbours(number))
-        if not has_failed_neighbour:
+        # A later run finds neighbours by their bounds alone, so it would miss a change to a hidden one.
+        has_hidden_neighbour = number in scheduler.with_hidden_neighbours
+        if not has_failed_neighbour and not has_hidden_neighbour:
             write_resume_note(self._output_paths(number), self._digests[number], report)
 
     def _output_paths(self, number: int) -> list[Path]:

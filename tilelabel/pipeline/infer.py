@@ -52,7 +52,7 @@ def run_infer(task: InferTask, context: RunContext, on_share: OnShare) -> InferR
 def _load(task: InferTask, context: RunContext) -> BlockStore:
     blocks = BlockStore(context.card.preprocessing, has_noise_class=asprs.has_noise(context.card.classes))
     needed = with_neighbours(key for key, _ in task.blocks)
-    for tile, file, table_span in task.context:
+    for tile, file, table_span in task.parts_around:
         pieces = get(context.scratch.reader(file, [table_span]), table_span, PIECE)
         is_needed = [tuple(key) in needed for key in pieces["block"].tolist()]
         pieces = pieces[is_needed]

@@ -15,8 +15,8 @@ from tilelabel.runtime.progress import OnShare
 from tilelabel.survey.layout import Box, Footprint
 
 _SAMPLE_POINTS = 100_000
-_STRAY_SHARE = 0.002  # of the points, on each side of a tile's bulk
-_MAX_STRAY_METRES = 400  # past the bulk; points that lie further do not widen the tile
+_STRAY_SHARE = 0.002  # of the points, on each side of a tile's core bounds
+_MAX_STRAY_METRES = 400  # past the core bounds; points that lie further do not widen the tile
 
 
 def run_inspect(task: InspectTask, context: RunContext, on_share: OnShare) -> InspectResult:
@@ -51,9 +51,9 @@ def _locate(
     boxes = (stated, stated) if stated else _measured_boxes(cloud, frame, on_share)
     if not boxes:
         return None
-    reach, bulk = boxes
+    bounds, core_bounds = boxes
     system = _projection_key(declared_units(cloud, crs).projection)
-    return Footprint(system=system, reach=reach, bulk=bulk, is_stated=bool(stated))
+    return Footprint(system=system, bounds=bounds, core_bounds=core_bounds, is_stated=bool(stated))
 
 
 def _projection_key(crs: pyproj.CRS | None) -> str | None:
@@ -78,7 +78,7 @@ def _stated_box(cloud: PointCloud, frame: MetricFrame) -> Box | None:
 
 
 def _measured_boxes(cloud: PointCloud, frame: MetricFrame, on_share: OnShare) -> tuple[Box, Box] | None:
-    """The box of all points but far strays, and the box of the bulk, which leaves out any strays."""
+    """The bounds of all points but far strays, and the core bounds, which leave out any strays."""
     stride = 1 + cloud.point_count // _SAMPLE_POINTS
     corners = []
     samples = []
@@ -91,11 +91,11 @@ def _measured_boxes(cloud: PointCloud, frame: MetricFrame, on_share: OnShare) ->
         on_share(0)  # lets the caller cancel
     if not corners:
         return None
-    bulk = _box_around(np.hstack(samples), _STRAY_SHARE)
-    lowest_allowed = np.subtract(bulk[:2], _MAX_STRAY_METRES)
-    highest_allowed = np.add(bulk[2:], _MAX_STRAY_METRES)
+    core_bounds = _box_around(np.hstack(samples), _STRAY_SHARE)
+    lowest_allowed = np.subtract(core_bounds[:2], _MAX_STRAY_METRES)
+    highest_allowed = np.add(core_bounds[2:], _MAX_STRAY_METRES)
     near_corners = np.array(corners)[:, :2].clip(lowest_allowed, highest_allowed)
-    return _box_around(near_corners.T), bulk
+    return _box_around(near_corners.T), core_bounds
 
 
 def _box_around(points: np.ndarray, share_outside: float = 0) -> Box:

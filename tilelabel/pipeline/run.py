@@ -18,7 +18,11 @@ class Run:
     def label(
         self, earlier_result: Callable[[int], StitchResult | None] = lambda tile: None
     ) -> Iterator[tuple[int, Outcome]]:
-        """Each tile's number and outcome, as soon as it is known. One with an `earlier_result` is only context."""
+        """Each tile's number and outcome, as soon as it is known.
+
+        If `earlier_result` gives a result for a tile's number, that is its outcome, and it is not labelled again.
+        Its points are still read if a neighbour needs them.
+        """
         scheduler = self.scheduler
         execute = self._executor.run
 
@@ -48,7 +52,8 @@ class Run:
 
     def label_one(self) -> StitchResult:
         """The result of a run with one tile. If that fails, its error is raised."""
-        ((_, outcome),) = self.label()
+        outcomes = dict(self.label())
+        outcome = outcomes[0]  # the number of the only tile
         if isinstance(outcome, TilelabelError):
             raise outcome
         return outcome

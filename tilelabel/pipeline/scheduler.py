@@ -2,6 +2,13 @@
 
 The tasks depend only on the results of earlier ones. So an executor that stores results can resume a run by starting
 it again, as long as the tasks come out the same to the last digit.
+
+- A *wave* is a few tiles that lie together, and go through the stages together.
+- A tile is *open* while its points are in scratch files, sorted into blocks: from when it or a neighbour is due, until
+  it and all its neighbours are written.
+- A *part* is a run of a tile's points, in file order, that one task sorts into one scratch file.
+- A *piece* is a run of one block's points in such a file.
+- A *region* is the set of blocks that one task runs the network on.
 """
 
 from collections import Counter, defaultdict
@@ -63,6 +70,8 @@ class Scheduler:
         self._total_points = 0  # of the tiles to write
         self._scratch_files: set[str] = set()
         self.errors: dict[int, TilelabelError] = {}
+        # Tiles with a neighbour that their bounds do not show, since one of the two has points outside its bounds.
+        self.with_hidden_neighbours: set[int] = set()
 
     # Inspect
 
@@ -192,33 +201,43 @@ class Scheduler:
         """A task for each part of a tile. The parts are whole chunks, of at most about `region_points`."""
         header = self._headers[tile]
         chunk_starts = [span.start for span in chunk_spans(header.points)] or [0]
+        chunk_count = len(chunk_starts)
         part_count = 1
         if header.can_seek:
-            part_count = min(2 ** halvings(header.points, self._region_points), len(chunk_starts))
-        part_starts = [chunk_starts[len(chunk_starts) * part // part_count] for part in range(part_count)]
+            wanted_parts = 2 ** halvings(header.points, self._region_points)
+            part_count = min(wanted_parts, chunk_count)
+        first_chunks = [chunk_count * part // part_count for part in range(part_count)]  # evenly spaced
+        part_starts = [chunk_starts[chunk] for chunk in first_chunks]
+
+        # Coding bits let a LAZ writer encode the classes without decoding the points again. A tile that only gives
+        # its neighbours context is not written, and needs none.
+        needs_coding_bits = header.needs_coding_bits and tile in self._unwritten
         for start, stop in pairwise([*part_starts, header.points]):
             yield TileTask(
                 tile=tile,
                 start=start,
                 stop=stop,
                 frame=header.frame,
-                needs_coding_bits=header.needs_coding_bits and tile in self._unwritten,
+                needs_coding_bits=needs_coding_bits,
                 share=self._progress_share("tile", tile, 1 / part_count),
             )
 
     def _open_tile(self, tile: int, parts: list[TileResult]) -> None:
         header = self._headers[tile]
-        blank_attributes = set(parts[0].blank)
+        all_zero_attributes = set(parts[0].blank)  # colour or intensity, if it is zero in every part
         block_sizes = Counter[BlockKey]()
         for part in parts:
-            blank_attributes.intersection_update(part.blank)
+            all_zero_attributes.intersection_update(part.blank)
             block_sizes += Counter(dict(part.sizes))
-        if header.points and blank_attributes:
-            cause = f"the {min(blank_attributes)} of {header.name} is zero at every point, and the model reads it"
+        if header.points and all_zero_attributes:
+            cause = f"the {min(all_zero_attributes)} of {header.name} is zero at every point, and the model reads it"
             self.errors[tile] = BadFileError(cause)
             return
         pending_blocks = set(block_sizes) if tile in self._unwritten else set()
         self._open[tile] = _OpenTile(parts, block_sizes, pending_blocks)
+        hidden_neighbours = set(self.layout.neighbours(tile, block_sizes)) - set(self.layout.neighbours(tile))
+        if hidden_neighbours:
+            self.with_hidden_neighbours |= {tile, *hidden_neighbours}
 
     # Infer
 
@@ -276,7 +295,7 @@ class Scheduler:
         for region in regions(work, self._region_points * growth_by_halo):
             yield InferTask(
                 blocks=[(block, waiting_tiles[block]) for block in region],
-                context=_parts_around(region, group),
+                parts_around=_parts_around(region, group),
                 share=sum(shares[block] for block in region),
             )
 

@@ -101,7 +101,7 @@ class InferTask(Task[InferResult]):
     stage: Literal["infer"] = "infer"
     blocks: list[tuple[BlockKey, list[int]]]  # each with the tiles that wait for its votes
     # Where the points in and around the blocks are: tile, scratch file and table of pieces, in the order of the points.
-    context: list[tuple[int, str, Span]]
+    parts_around: list[tuple[int, str, Span]] = Field(alias="context")
 
 
 class StitchResult(Result):

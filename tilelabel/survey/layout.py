@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from api_schemas.model_card import Preprocessing
 from tilelabel.blocks.tiling import BlockKey
@@ -19,12 +19,14 @@ Box = tuple[float, float, float, float]  # west, south, east and north, in the f
 
 
 class Footprint(BaseModel):
-    """Where a tile lies."""
+    """Where a tile lies. It is part of stored tasks, whose keys the aliases keep."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     system: str | None  # the same for all files in one projection
-    reach: Box  # around all points
-    bulk: Box  # without stray points, if the points were read
-    is_stated: bool  # by the header
+    bounds: Box = Field(alias="reach")  # of all points but far strays; they decide which tiles are neighbours
+    core_bounds: Box = Field(alias="bulk")  # without any strays; they decide overlaps and the order of tiles
+    is_stated: bool  # whether both are the header's box, rather than measured from the points
 
 
 class TileHeader(Protocol):
@@ -48,12 +50,12 @@ class Layout:
         self._tiles = np.array(list(located), int)
         self._rows = {tile: row for row, tile in enumerate(located)}
         self._groups = _group_numbers(systems, meridians)
-        self._bulks = _grown([footprint.bulk for footprint in footprints], _MIN_HALF_WIDTH)
-        reaches = _grown([footprint.reach for footprint in footprints], settings.halo + _HEADER_TOLERANCE)
-        self._block_boxes = reaches // settings.block_size  # the first and last block in x and y
+        self._core_bounds = _grown([footprint.core_bounds for footprint in footprints], _MIN_HALF_WIDTH)
+        with_halos = _grown([footprint.bounds for footprint in footprints], settings.halo + _HEADER_TOLERANCE)
+        self._block_boxes = with_halos // settings.block_size  # the first and last block in x and y
 
         has_crs = [bool(system) or meridian is not None for system, meridian in zip(systems, meridians, strict=True)]
-        overlaps = Overlaps(self._bulks, self._groups, np.array(has_crs, bool))
+        overlaps = Overlaps(self._core_bounds, self._groups, np.array(has_crs, bool))
         # Tiles that overlap one that is no larger. Their headers may overstate their boxes.
         self.covering: list[int] = self._tiles[overlaps.covering()].tolist()
         # Tiles that are labelled alone, each with a tile that it overlaps.
@@ -93,7 +95,7 @@ class Layout:
         """The located tiles, group by group, in bands across the group's shorter side."""
         for group in np.unique(self._groups):
             rows = np.flatnonzero(self._groups == group)
-            lows, highs = self._bulks[rows, :2], self._bulks[rows, 2:]
+            lows, highs = self._core_bounds[rows, :2], self._core_bounds[rows, 2:]
             corner = lows.min(axis=0)
             centres = (lows + highs) / 2 - corner
             long_axis = (highs.max(axis=0) - corner).argmax()
@@ -128,13 +130,16 @@ def _adjoin(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def regions(sizes: Mapping[BlockKey, int], most_points: float) -> Iterator[list[BlockKey]]:
     """Compact sets of blocks with about equal work, as many as a power of two, so that workers finish together."""
-    return _halves(list(sizes), sizes, halvings(sum(sizes.values()), most_points))
+    times = halvings(sum(sizes.values()), most_points)
+    return _halves(list(sizes), sizes, times)
 
 
 def halvings(points: int, most_points: float) -> int:
     """How often `points` must be halved for a part to have at most `most_points`."""
-    parts = int(np.ceil(points / most_points))
-    return max(parts - 1, 0).bit_length()
+    times = 0
+    while points / 2**times > most_points:
+        times += 1
+    return times
 
 
 def _halves(keys: list[BlockKey], sizes: Mapping[BlockKey, int], times: int) -> Iterator[list[BlockKey]]:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from pathlib import Path
 
 from api_schemas.options import FILE_FORMATS, SUFFIXES, LabelOptions, OutputFormat
-from tilelabel.errors import BadFileError, BadOptionError, OutputError
+from tilelabel.errors import BadFileError, BadOptionError, OutputError, joined_with_or
 from tilelabel.formats.output import output_paths, stem_of
 
 MAX_TILES = 100_000
+_INPUT_SUFFIXES = tuple(f".{name}" for name in FILE_FORMATS)
 
 
 def tiles_in(folder: Path) -> list[Path]:
@@ -18,7 +19,8 @@ def tiles_in(folder: Path) -> list[Path]:
         raise BadFileError(f"the folder {folder} cannot be read: {error.strerror}") from error
     tiles = [folder / name for name in sorted(names) if _has_cloud_suffix(name) and not name.startswith(".")]
     if not tiles:
-        raise BadFileError(f"the folder {folder} has no .las, .laz or .ply file; folders within it are not searched")
+        suffixes = joined_with_or(_INPUT_SUFFIXES)
+        raise BadFileError(f"the folder {folder} has no {suffixes} file; folders within it are not searched")
     if len(tiles) > MAX_TILES:
         raise BadFileError(f"the folder {folder} has {len(tiles):,} tiles, and the limit is {MAX_TILES:,}")
     return tiles
@@ -28,10 +30,10 @@ def partners(tiles: list[Path], folder: Path) -> list[Path | None]:
     """For each tile, the file in `folder` of the same name, or else one that differs only in suffix and letter case."""
     by_stem = defaultdict(list)
     for path in tiles_in(folder):
-        by_stem[stem_of(path).lower()].append(path)
+        by_stem[_input_stem(path).lower()].append(path)
     found: list[Path | None] = []
     for tile in tiles:
-        same_stem = by_stem[stem_of(tile).lower()]
+        same_stem = by_stem[_input_stem(tile).lower()]
         same_name = [path for path in same_stem if path.name == tile.name]
         matches = same_name or same_stem
         if len(matches) > 1:
@@ -70,11 +72,22 @@ def destinations(
 
 
 def _result_name(tile: Path, output_format: OutputFormat | None) -> str:
-    return stem_of(tile) + SUFFIXES[output_format] if output_format else tile.name
+    """By default the tile's own name. A tile in a format that is only read becomes LAS."""
+    if output_format:
+        return _input_stem(tile) + SUFFIXES[output_format]
+    return tile.name if _has_output_suffix(tile) else _input_stem(tile) + SUFFIXES["las"]
+
+
+def _input_stem(path: Path) -> str:
+    return stem_of(path) if _has_output_suffix(path) else path.stem
+
+
+def _has_output_suffix(path: Path) -> bool:
+    return path.name.lower().endswith(tuple(SUFFIXES.values()))
 
 
 def _has_cloud_suffix(name: str) -> bool:
-    return name.lower().endswith(tuple(f".{suffix}" for suffix in FILE_FORMATS))
+    return name.lower().endswith(_INPUT_SUFFIXES)
 
 
 def _file_identity(path: Path) -> tuple[int, int] | None:

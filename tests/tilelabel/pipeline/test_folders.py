@@ -8,10 +8,12 @@ import pyproj
 import pytest
 
 import tilelabel
+from api_schemas.options import LabelOptions
 from model_export.simulation.simulator import simulate
 from tests.support.clouds import assert_same, classes_of, cut_up, write_las
 from tests.support.servers import run_cli
 from tilelabel.errors import BadFileError, BadOptionError, OutputError
+from tilelabel.survey.tile_files import destinations
 
 PLY_XYZ = "".join(f"property float {axis}\n" for axis in "xyz")
 
@@ -160,6 +162,27 @@ def test_a_result_is_made_again_when_anything_that_it_depends_on_changes(tmp_pat
     (tmp_path / "out/far.las").write_bytes(b"spoiled")
     assert redone() == ["far.las"]
     assert len(redone(votes=2)) == 3
+
+
+def test_no_result_stays_up_to_date_when_a_neighbour_that_the_headers_hide_changes(tmp_path):
+    (source := tmp_path / "in").mkdir()
+    for name, east in {"a.las": 0, "b.las": 2, "far.las": 5000}.items():
+        write_las(source / name, np.eye(3) + np.array([east, 0, 0]))
+    with (source / "a.las").open("r+b") as stream:
+        stream.seek(179)  # the header's bounds
+        stream.write(np.array([20_001.0, 20_000.0] * 2).tobytes())
+    tilelabel.label_folder(source, tmp_path / "out")
+
+    write_las(source / "b.las", np.eye(3) + np.array([3, 0, 0]))
+    summary = tilelabel.label_folder(source, tmp_path / "out")
+    assert statuses(summary) == {"a.las": "labelled", "b.las": "labelled", "far.las": "up to date"}
+
+
+def test_a_tile_in_a_format_that_is_only_read_becomes_las_by_default(tmp_path):
+    tiles = [tmp_path / "a.e57", tmp_path / "b.copc.laz"]
+    for output_format, names in [(None, ["a.las", "b.copc.laz"]), ("ply", ["a.ply", "b.ply"])]:
+        results = destinations(tiles, tmp_path / "out", output_format, LabelOptions(), inputs=[])
+        assert [result.name for result in results] == names
 
 
 def test_bad_files_stop_no_other_and_are_named_in_the_summary(village, labelled_village, tmp_path):
