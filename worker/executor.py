@@ -17,6 +17,7 @@ from worker.lease import JobLostError
 from worker.scratch import TaskFilesLostError
 
 WAVE_REGIONS = 32  # so about as many workers can share a set of tiles
+MAX_WORKERS_PER_JOB = WAVE_REGIONS  # that a job asks for, with its own: more would find no task in a wave
 POLL_SECONDS = 0.05
 
 
@@ -64,11 +65,10 @@ class CeleryExecutor:
             )
         if not with_database_retries(self._task_table.add, self._job, batch, rows):
             raise JobLostError
-        while unfinished := with_database_retries(self._task_table.count_unfinished, self._job, WAVE_REGIONS):
-            if not self._job.tiles and (failed := with_database_retries(self._task_table.first_failure, self._job)):
-                raise _error_of(failed)  # each of the other tasks might kill as many workers
+        while wanted_workers := self._count_wanted_workers():
+            self._raise_if_only_tile_failed()
             self._on_progress(tasks[0].stage, 0)
-            while self._workers_woken < unfinished - 1:  # a worker that joins stays for later batches
+            while self._workers_woken < wanted_workers - 1:  # besides this one; they stay for later batches
                 self._wake_worker()
                 self._workers_woken += 1
             if not self._work():
@@ -77,6 +77,18 @@ class CeleryExecutor:
         if len(rows) != len(tasks):
             raise TaskFilesLostError
         return [_outcome(task, row) for task, row in zip(tasks, rows, strict=True)]
+
+    def _count_wanted_workers(self) -> int:
+        """One for each unfinished task, up to the limit. So it is 0 once all have finished."""
+        return with_database_retries(self._task_table.count_unfinished, self._job, MAX_WORKERS_PER_JOB)
+
+    def _raise_if_only_tile_failed(self) -> None:
+        """A job of one tile ends at its first failed task. If that one crashed workers, its other tasks may too."""
+        if self._job.tiles:  # a set goes on with its other tiles
+            return
+        failed = with_database_retries(self._task_table.first_failure, self._job)
+        if failed:
+            raise _error_of(failed)
 
 
 def _outcome(task: Task[Any], row: TaskRow) -> Any:

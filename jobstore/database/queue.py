@@ -40,9 +40,12 @@ class JobQueue:
             task = self._claim(
                 session, TaskRow, TaskRow.job_id == job_id if job_id else _job_is_unfinished(), TaskRow.job_id
             )
-        if task:  # from now on a worker's death counts against the task, so a long job survives any number
+        if task:
+            # The job is making progress, so its attempts so far stop counting. A long job can then outlive any number
+            # of workers, while a task that kills them still runs out of its own attempts.
+            update_job = update(JobRow).where(JobRow.id == task.job_id)
             with self._sessions.begin() as session:
-                session.execute(update(JobRow).where(JobRow.id == task.job_id).values(forgiven=JobRow.attempts))
+                session.execute(update_job.values(uncounted_attempts=JobRow.attempts))
         return task
 
     def was_removed(self, job_id: str) -> bool:
@@ -78,7 +81,8 @@ class JobQueue:
 
     def release(self, row: Leased, reason: str | None = None, pause: float = 0, costs_attempt: bool = False) -> bool:
         """Hand it back unfinished, to be claimed again after `pause` seconds."""
-        retry = {"error": reason, "held_until": Now() + pause, "attempts": row.attempts - (not costs_attempt)}
+        attempts = row.attempts if costs_attempt else row.attempts - 1  # the claim has counted this one already
+        retry = {"error": reason, "held_until": Now() + pause, "attempts": attempts}
         return self._update_held(row, status="accepted", stage=None, progress=0, started=None, **retry)
 
     def _fail_abandoned(self, session: Session, table: type[Row]) -> list[Row]:
@@ -115,7 +119,7 @@ class JobQueue:
 
     def _is_out_of_attempts(self, table: type[Leased]) -> ColumnElement[bool]:
         has_expired = and_(table.finished.is_(None), table.status == "running", table.held_until < Now())
-        return and_(has_expired, table.attempts - table.forgiven >= self._settings.max_attempts)
+        return and_(has_expired, table.attempts - table.uncounted_attempts >= self._settings.max_attempts)
 
 
 _FINISHED_COLUMNS = {"stage": None, "finished": Now()}

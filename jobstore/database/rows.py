@@ -47,7 +47,7 @@ class Leased(Base):
     number: Mapped[int] = mapped_column(BigInteger().with_variant(Integer, "sqlite"), primary_key=True)  # by arrival
     status: Mapped[Status] = mapped_column(String, default="accepted")
     attempts: Mapped[int] = mapped_column(default=0)
-    forgiven: Mapped[int] = mapped_column(default=0)  # attempts that do not count towards the cap
+    uncounted_attempts: Mapped[int] = mapped_column("forgiven", default=0)  # those that `max_attempts` leaves out
     lease: Mapped[str | None]  # a token that only the latest claimant has
     held_until: Mapped[float] = mapped_column(default=0)  # the end of a lease, or of the pause before a retry
     stage: Mapped[Stage | None] = mapped_column(String)

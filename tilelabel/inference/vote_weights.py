@@ -1,8 +1,13 @@
 """How much each vote on a point counts.
 
-Models of an ensemble count equally, and so do the rotations of a block: see `pass_mean`.
 Where blocks overlap, each counts more towards its own centre: see `block_weights`.
 With potential voting, a later crop counts more than an earlier one: see `crop_average`.
+
+Three things are not decided here:
+
+- Rotations and an ensemble's models have no weights. `voting.vote` sums them, and `pass_mean` only divides the sum.
+- The width of the overlap is `blend` in the model's card.
+- A dense block, which is subsampled, is not blended with its neighbours: see `_zone_votes` in `voting`.
 """
 
 import numpy as np

@@ -1,6 +1,11 @@
 """Running an ensemble on blocks, for the class probabilities and heights of their points.
 
-`vote_weights` says how much each vote counts, and `zones` merges the votes of overlapping blocks.
+The passes of all models and rotations are summed here, unweighted. `vote_weights` weights the votes of overlapping
+blocks, and `zones` merges them. A block's zones are its interior, edges and corners, numbered with north up:
+
+    2 5 8
+    1 4 7
+    0 3 6
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -81,10 +86,11 @@ class _BlockSums:
         self._card = card
         self._size = round(card.preprocessing.block_size * MM_PER_METRE)
         self._blend = round(card.preprocessing.blend * MM_PER_METRE)
-        if block.all_points is None:
-            self.points, self._zone_starts = sort_into_zones(block.xyz, self._size, self._blend)
-        else:
+        is_subsampled = block.all_points is not None
+        if is_subsampled:  # it is not blended, so it needs no zones
             self.points = np.arange(len(block.xyz), dtype=np.int32)
+        else:
+            self.points, self._zone_starts = sort_into_zones(block.xyz, self._size, self._blend)
         self._sums = np.zeros((len(self.points), len(card.classes)), np.float32)
 
     def request(self, rotation: int, settings: Preprocessing) -> Request:
@@ -114,7 +120,7 @@ class _BlockSums:
         heights = heights_above_ground(xyz, is_ground, origin=origin)
 
         if block.all_points is not None:
-            # Each point of a subsampled block gets the votes of the sample in its cell.
+            # The block is subsampled, and each of its points gets the votes of the sample in its cell.
             key = zone_key(block.key, INTERIOR)
             parts = (
                 ZoneVotes(key, block.key, indices, probabilities[samples], heights[samples])
@@ -133,8 +139,10 @@ class _BlockSums:
         rows: slice | np.ndarray = slice(start, end)
 
         # A dense block's votes are too many to hold, so at its edges each block decides its own square.
+        # `dense` is 3 x 3 like the zones, with this block at [1, 1] and each neighbour at the zone that faces it.
         column, row = divmod(zone, 3)
-        borders_dense_block = bool(block.dense[np.ix_([1, column], [1, row])].any())
+        sharing_blocks = np.ix_([1, column], [1, row])
+        borders_dense_block = bool(block.dense[sharing_blocks].any())
         if borders_dense_block:
             rows = start + np.flatnonzero(in_square(xyz[rows], self._size))
 

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from tilelabel.products.rasters import Rasters
 
 HEIGHT_RESOLUTION = HEIGHT_CELL / MM_PER_METRE  # metres: of the terrain that heights are measured from
+_RASTERS_WITHOUT_GROUND = ("dsm",)  # these are complete even if no point is ground
 
 
 class Outputs:
@@ -174,7 +175,7 @@ def build_terrains(
             terrain.add(chunk.xyz, roles if is_for_rasters else roles * is_ground)  # heights need only the ground
         advance(len(roles))
 
-    needs_ground = options.height_above_ground or rasters != ["dsm"]
+    needs_ground = options.height_above_ground or any(raster not in _RASTERS_WITHOUT_GROUND for raster in rasters)
     if cloud.point_count and needs_ground and not has_ground:
         cloud.warnings.add("no point is ground, so the terrain and all heights above it are unknown")
     return terrains

@@ -13,7 +13,9 @@ from tilelabel.geometry.terrain import SUM_HEIGHT, SUM_X, SUM_Y, WEIGHT, level_c
 from tilelabel.products.raster_tiles import TILE, SampleStore, TileKey
 from tilelabel.runtime.kernel import kernel
 
-HALO = 16  # cells; the outer 5 of a level are not valid, and its child needs 9
+# The next finer level reads 9 cells of a window's halo: 8 under its own halo, and 1 more to interpolate.
+# Those must lie clear of the outer 5, which `refine` leaves invalid.
+HALO = 16  # cells
 WINDOW = TILE + 2 * HALO  # cells along a side
 INNER = slice(HALO, HALO + TILE)  # a window's tile, along either axis
 _CACHED_WINDOWS = 128  # 42 MB
