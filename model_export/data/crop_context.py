@@ -27,6 +27,7 @@ class CropContext:
         first, last = (bounds // cell).clip(0).astype(int)
         self._corner = first * cell - origin[:2]
 
+        # The window may reach past the tile, where it has no points.
         start = first - REACH
         stop = last + REACH + 1
         west, south = start.clip(0)
@@ -35,11 +36,11 @@ class CropContext:
         offset_x, offset_y = (-start).clip(0)
         self._rasters[:, offset_x : offset_x + part.shape[1], offset_y : offset_y + part.shape[2]] = part
         self._rasters[HEIGHT_RASTERS, self._rasters[COUNT] > 0] -= round(float(origin[2]) * MM_PER_METRE)
-        self._as_cut = self._rasters_of(points)
+        self._before_changes = self._rasters_of(points)
 
-    def follow(self, points: Points, rng: np.random.Generator) -> None:
+    def update(self, points: Points, rng: np.random.Generator) -> None:
         """Change the crop's cells as its points have changed since they were cut."""
-        before = self._as_cut
+        before = self._before_changes
         after = self._rasters_of(points)
         own = self._rasters[_OWN]
         had_points = before[COUNT] > 0
@@ -69,7 +70,8 @@ class CropContext:
         for axis in rng.permutation([1, 2])[: rng.integers(1, 3)]:
             rows = np.moveaxis(self._rasters, axis, 2)
             lost = REACH - int(REACH / 2 * rng.random() ** 2)
-            rows[..., np.s_[:lost] if rng.random() < 0.5 else np.s_[-lost:]] = _NO_POINTS[..., None]
+            side = slice(lost) if rng.random() < 0.5 else slice(-lost, None)
+            rows[..., side] = _NO_POINTS[..., None]
 
     def describe(self) -> WideContext:
         return describe_wide_context(self._rasters, self._cell * MM_PER_METRE, tuple(self._corner * MM_PER_METRE))

@@ -15,10 +15,10 @@ from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
 from tilelabel.geometry.wide_context import CELLS_PER_BLOCK, WideContext
 from tilelabel.inference.potentials import crop_around
 
-SPARSEST = 0.15  # points per m², in a recipe with variety
-THINNEST = 0.5  # of a tile's points, in one without
+SPARSEST = 0.15  # points per m² that crops are thinned to, in a recipe with variety
+THINNEST = 0.5  # the least share of a tile's points that a crop keeps, in a recipe without variety
 WIDEST = 160  # voxels across a square crop
-THINNED_REAL = 0.5  # of the real crops
+THINNED_REAL = 0.5  # the chance that a real crop is thinned
 THINNED_SIMULATED = 0.15
 NEAR_AN_EDGE = 0.25  # of the crops, whose wide context is cut off as if the tile ended
 LARGEST_SHIFT = 10  # metres; it moves the voxel grids
@@ -38,8 +38,9 @@ def random_crop(
         tile = tile.normalised
     density = tile.density
     sparsest = SPARSEST if variety else THINNEST * density
-    if density > sparsest and rng.random() < (THINNED_SIMULATED if is_simulated else THINNED_REAL):
-        density *= (sparsest / density) ** (rng.random() ** 1.5)
+    can_thin = recipe.crop_columns is not None and density > sparsest  # the papers' crops keep every point
+    if can_thin and rng.random() < (THINNED_SIMULATED if is_simulated else THINNED_REAL):
+        density *= (sparsest / density) ** (rng.random() ** 1.5)  # mild thinning is the more common
     points = _crop(tile, anchor, density, recipe, rng)
     cell = recipe.preprocessing.block_size / CELLS_PER_BLOCK
     context = CropContext(points, tile.rasters(cell, density), tile.points.xyz[anchor], cell)
@@ -55,7 +56,7 @@ def random_crop(
             points = scan_faults.thin_forest_floor(points, rng)
         if rng.random() < variety.faults:
             points = scan_faults.add_faults(points, rng)
-        context.follow(points, rng)
+        context.update(points, rng)
         is_level = is_normalised or CLASS_BIT["water"] in points.allowed
         if not (is_simulated or is_level) and rng.random() < variety.bent:
             hills = augmentation.random_hills(corpus.hills, rng)
@@ -106,7 +107,7 @@ def _vary_real(points: Points, variety: Variety, density: float, rng: np.random.
 
 
 def _ball(tile: Tile, anchor: int, reach: float, settings: Preprocessing, rng: np.random.Generator) -> Points:
-    """The papers' crop, with the anchor as its last point, at the origin."""
+    """A ball of voxels as the papers cut it, with the anchor as its last point, at the origin."""
     x, y, _ = tile.points.xyz[anchor]
     points = tile.points[np.append(tile.around(x, y, reach), anchor)]
     points.xyz -= tile.points.xyz[anchor]

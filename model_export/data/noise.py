@@ -21,6 +21,11 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
 
 
+def random_phases(rng: np.random.Generator) -> np.ndarray:
+    """For waves along x and y."""
+    return rng.uniform(0, 2 * np.pi, 2)
+
+
 def random_part(points: Points, rng: np.random.Generator) -> np.ndarray:
     """Mask of all the points, or of those on one side of a line, as where one flight strip ends."""
     if rng.random() < 0.6:
@@ -58,8 +63,13 @@ def add_deep_scatter(points: Points, rng: np.random.Generator) -> Points:
     rows = _some(random_part(points, rng), log_uniform(rng, 0.015, 0.3), rng)
     noise = _on_the_ground(points, rows, rng)
     depth = log_uniform(rng, 8, 90)
-    top = rng.choice([-rng.uniform(0.5, 8), rng.uniform(0, 20), log_uniform(rng, 20, 150)], p=[0.45, 0.35, 0.2])
-    tilt = rng.normal(0, 0.2, 2) * (rng.random() < 0.5)
+    under_the_ground = -rng.uniform(0.5, 8)
+    in_the_canopy = rng.uniform(0, 20)
+    in_the_sky = log_uniform(rng, 20, 150)
+    top = rng.choice([under_the_ground, in_the_canopy, in_the_sky], p=[0.45, 0.35, 0.2])
+    tilt = rng.normal(0, 0.2, 2)
+    if rng.random() >= 0.5:
+        tilt[:] = 0
     heights = rng.uniform(min(-depth, top - 3), top, len(rows)) + noise.xyz[:, :2] @ tilt
     noise.xyz[:, 2] += heights
     noise.allowed[np.abs(heights) < DOUBTFUL_DEPTH] = 0
@@ -100,7 +110,9 @@ def add_haze(points: Points, rng: np.random.Generator) -> Points:
     rows = _some(random_part(points, rng), log_uniform(rng, 0.001, 0.08), rng)
     noise = _copies(points, rows, rng)
     bottom = _top(points) + log_uniform(rng, 8, 500)
-    noise.xyz[:, 2] = bottom + log_uniform(rng, 2, 120) * rng.beta(rng.uniform(1, 4), rng.uniform(1, 4), len(rows))
+    thickness = log_uniform(rng, 2, 120)
+    shape = rng.uniform(1, 4, 2)  # of a beta distribution: even, or densest somewhere inside
+    noise.xyz[:, 2] = bottom + thickness * rng.beta(shape[0], shape[1], len(rows))
     return noise + points
 
 
@@ -123,26 +135,35 @@ def add_cloud(points: Points, rng: np.random.Generator) -> Points:
     radius = log_uniform(rng, 8, 60)
     middle = points.xyz[rng.integers(len(points.xyz)), :2]
     distances = np.linalg.norm(points.xyz[:, :2] - middle, axis=1) / radius
-    cover = log_uniform(rng, 0.3, 2.5) * np.exp(-(distances ** rng.uniform(2, 6)))
+    core_cover = log_uniform(rng, 0.3, 2.5)  # the share of pulses stopped; over 1 widens the opaque core
+    edge_sharpness = rng.uniform(2, 6)
+    cover = core_cover * np.exp(-(distances**edge_sharpness))
     is_stopped = rng.random(len(cover)) < cover
     thickness = log_uniform(rng, 0.3, 12)
     rows = np.flatnonzero(is_stopped)
     if thickness > 2:
         rows = rng.permutation(rows)[: 2 * MOST_SCATTERED]
     cloud = _copies(points, rows, rng)
-    billows = np.sin(cloud.xyz[:, :2] / rng.uniform(3, 15, 2) + rng.uniform(0, 7, 2)).prod(1)
-    top = _top(points) + log_uniform(rng, 60, 900) + log_uniform(rng, 0.5, 10) * billows * (rng.random() < 0.6)
-    cloud.xyz[:, 2] = top + rng.normal(0, thickness, len(rows))
+    wave_scales = rng.uniform(3, 15, 2)
+    waves = np.sin(cloud.xyz[:, :2] / wave_scales + random_phases(rng)).prod(1)
+    altitude = _top(points) + log_uniform(rng, 60, 900)
+    wave_height = log_uniform(rng, 0.5, 10)
+    if rng.random() >= 0.6:
+        wave_height = 0
+    cloud.xyz[:, 2] = altitude + wave_height * waves + rng.normal(0, thickness, len(rows))
     return cloud + points.with_anchor(~is_stopped)
 
 
 def add_drone_trail(points: Points, rng: np.random.Generator) -> Points:
     """Echoes from a drone's own legs, strung along its path. Unlike a wire, it wavers and does not sag."""
-    trail = _copies(points, np.full(int(log_uniform(rng, 40, 1500)), rng.integers(len(points.xyz))), rng)
+    count = int(log_uniform(rng, 40, 1500))
+    trail = _copies(points, np.full(count, rng.integers(len(points.xyz))), rng)
     along = rng.uniform(-1, 1, len(trail.xyz)) * np.ptp(points.xyz[:, 0]) / 2
     heading = rng.uniform(0, np.pi)
     trail.xyz[:, :2] += np.outer(along, [np.cos(heading), np.sin(heading)])
-    trail.xyz[:, 2] = _top(points) + rng.uniform(30, 100) + rng.uniform(0.1, 1) * np.sin(along / rng.uniform(2, 10))
+    altitude = _top(points) + rng.uniform(30, 100)
+    wave_height = rng.uniform(0.1, 1)
+    trail.xyz[:, 2] = altitude + wave_height * np.sin(along / rng.uniform(2, 10))
     trail.xyz += rng.normal(0, log_uniform(rng, 0.1, 0.6), trail.xyz.shape)
     return trail + points
 
@@ -167,7 +188,8 @@ def _copies(points: Points, rows: np.ndarray, rng: np.random.Generator) -> Point
     if draw < 0.3:
         noise.returns[:] = SINGLE_RETURN
     elif draw < 0.6 and (points.returns >> 4).max() > 1:  # one more return, after the last
-        noise.returns = np.minimum((noise.returns >> 4) + 1, 7) * np.uint8(SINGLE_RETURN)
+        total = np.minimum((noise.returns >> 4) + 1, 7)
+        noise.returns = total | total << 4
     return noise
 
 

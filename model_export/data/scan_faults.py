@@ -73,7 +73,9 @@ def cut_gaps(points: Points, rng: np.random.Generator) -> Points:
     for middle in points.xyz[rng.integers(len(points.xyz), size=rng.integers(1, 6)), :2]:
         half_sides = [log_uniform(rng, 1.5, 15), log_uniform(rng, 1.5, 8)]
         is_inside = (np.abs(points.xyz[:, :2] - middle) < half_sides).all(1)
-        is_kept &= ~is_inside | (rng.random(len(is_kept)) < rng.uniform(-0.3, 0.3))
+        draws = rng.random(len(is_kept))
+        share_left = max(rng.uniform(-0.3, 0.3), 0)  # half of the gaps are empty
+        is_kept &= ~is_inside | (draws < share_left)
     return points.with_anchor(is_kept)
 
 
@@ -130,7 +132,7 @@ def cover_with_scrub(points: Points, rng: np.random.Generator) -> Points:
     lumps = np.zeros(len(rows))
     for wavelength in (2, 3.5, 6, 10, 18):
         headings = rng.normal(0, 2 * np.pi / wavelength, (2, 2))
-        lumps += np.sin(points.xyz[rows, :2] @ headings + rng.uniform(0, 7, 2)).prod(1)
+        lumps += np.sin(points.xyz[rows, :2] @ headings + noise.random_phases(rng)).prod(1)
     tops = height * np.exp(rng.uniform(0.08, 0.3) * lumps)
     lifts = np.maximum(tops - rng.exponential(rng.uniform(0.08, 0.45), len(rows)), 0)
     points.xyz[rows, 2] += lifts

@@ -1,7 +1,23 @@
 """What the network is told about each voxel and each point. Every value is local and free of absolute position.
 
 A model reads the first so many features, as its card says. So new features go at the end, and none ever changes.
-The factors bring each to a range of about -3 to 3.
+Small factors, here and there, only bring a feature's usual values near to 1. `readings` are as `attributes` packs them.
+
+    A voxel's  0      log of its points
+               1-3    shares of later and of earlier returns; mean number of other returns
+               4-10   the plane through its points: slopes, roughness, spreads and elongation
+               11-17  the same through its neighbours' centres
+               18-20  its thickness; its height above its neighbours' plane; whether it is a pit
+               21-31  heights from its column's floor, lowest and highest points, and openings (`surfaces`)
+               32-48  the wide context of its cell (`wide_context`)
+               49-53  heights above the wide context's surfaces
+               54-55  its share of its column's points; its height above the column's fullest voxel
+               56-59  the points below, level with and above it in its cell (`profiles`)
+               60-63  height above its cell's lowest and firm floors, with their roughness
+
+    A point's  0-2    whether it is a later or an earlier return; the number of other returns
+               3-5    its offset from its voxel's centre
+               6-17   heights above the planes and surfaces around it
 """
 
 import numpy as np
@@ -18,6 +34,9 @@ from tilelabel.runtime.kernel import kernel
 # Where each group of a voxel's features starts.
 _OWN_PLANE = 4
 _NEIGHBOURS_PLANE = 11
+_THICKNESS = 18
+_ABOVE_NEIGHBOURS = 19
+_IS_PIT = 20
 _SURFACES = 21
 _WIDE = 32
 _WIDE_HEIGHTS = _WIDE + WIDE_FEATURES
@@ -29,17 +48,20 @@ ABOVE_FLOORS = slice(16, 18)  # of a point's features
 _OWN, _NEIGHBOURS, _COLUMN_FLOOR, _CELL_FLOORS = range(4)
 _PLANES = _CELL_FLOORS + 2
 
+_LONGEST = 60  # metres that `_length` tells apart
+_MOST_POINTS = 400  # that counts tell apart
+
 
 @kernel
 def _length(mm: float) -> np.float32:
-    """Linear within a decimetre and a square root beyond, so that kerbs and towers both register."""
-    metres = min(max(np.float32(mm) * np.float32(0.001), np.float32(-60)), np.float32(60))
+    """A length as a feature: linear within a decimetre and a square root beyond, to suit both kerbs and towers."""
+    metres = min(max(np.float32(mm) * np.float32(0.001), np.float32(-_LONGEST)), np.float32(_LONGEST))
     return np.float32(metres / np.sqrt(abs(metres) + np.float32(0.1)))
 
 
 @kernel
 def _long_length(mm: float) -> np.float32:
-    """Linear within a metre and a fourth root beyond, so that clouds register too. Unknown is zero."""
+    """The same for lengths of up to kilometres: linear within a metre and a fourth root beyond. NaN gives zero."""
     metres = np.float32(0 if np.isnan(mm) else mm * 0.001)
     size = np.sqrt(abs(metres) + np.float32(1))
     return np.float32(metres / (size * np.sqrt(size)))
@@ -47,17 +69,22 @@ def _long_length(mm: float) -> np.float32:
 
 @kernel
 def _slope(rise: float) -> float:
+    """A slope as a feature, from -2 to 2."""
     return 2 * rise / (1 + abs(rise))
 
 
 @kernel
 def _count(points: float) -> np.float32:
-    return np.float32(np.sqrt(np.sqrt(np.float32(min(points, 400)))))
+    """A number of points as a feature."""
+    return np.float32(np.sqrt(np.sqrt(np.float32(min(points, _MOST_POINTS)))))
 
 
 @kernel
 def _echo(packed: int) -> tuple[int, int, int]:
-    """Whether returns came before and after this one, and how many others. 0 of 0 reads as a single return."""
+    """Whether this return follows another, whether another follows it, and how many others there are, up to 3.
+
+    Return 0 of 0 reads as a single return.
+    """
     number = packed & 15
     total = packed >> 4 & 15
     return int(number > 1), int(max(number, 1) < total), min(max(total - 1, 0), 3)
@@ -134,12 +161,12 @@ def _describe_own_points(
         plane = fit_plane(sums, float(grid.width))
         _keep_plane(planes, voxel, _OWN, plane.height, plane.slope_x, plane.slope_y)
         row = features[voxel]
-        row[0] = 0.5 * np.log(min(count, 400.0))
+        row[0] = 0.5 * np.log(min(count, float(_MOST_POINTS)))
         row[1] = 2 * later / count
         row[2] = 2 * earlier / count
         row[3] = others / count
         _describe_plane(plane, row, _OWN_PLANE)
-        row[18] = _length(top - bottom)
+        row[_THICKNESS] = _length(top - bottom)
 
 
 @kernel
@@ -156,7 +183,7 @@ def _describe_neighbours(grid: VoxelGrid, neighbours: np.ndarray, features: np.n
         _keep_plane(planes, voxel, _NEIGHBOURS, plane.height, plane.slope_x, plane.slope_y)
         row = features[voxel]
         _describe_plane(plane, row, _NEIGHBOURS_PLANE)
-        row[19] = _length(-2 * plane.height)
+        row[_ABOVE_NEIGHBOURS] = _length(-2 * plane.height)
 
 
 @kernel
@@ -170,7 +197,7 @@ def _describe_surfaces(grid: VoxelGrid, surfaces: Surfaces, features: np.ndarray
         floor = surfaces.floor[column, 0] - z + slope_x * inside_x + slope_y * inside_y
         _keep_plane(planes, voxel, _COLUMN_FLOOR, floor, slope_x, slope_y)
         row = features[voxel]
-        row[20] = surfaces.is_pit[voxel]
+        row[_IS_PIT] = surfaces.is_pit[voxel]
         row[_SURFACES] = _length(-floor)
         row[_SURFACES + 1] = _length(4 * surfaces.floor[column, 3])
         row[_SURFACES + 2] = _length(z - surfaces.lowest[column])

@@ -3,7 +3,7 @@
 The network judges each point by what lies near it, and on a low roof among higher ones it may choose ground. One such
 patch lifts the terrain of a whole building. So a small patch of ground beside a building is judged as a whole: the
 higher it stands above the land around, the surer the network must be of it. A real terrace passes by being large,
-low or beyond doubt.
+low, or very probably ground.
 """
 
 from typing import NamedTuple
@@ -22,10 +22,10 @@ LINK_REACH = 2  # cells
 LINK_STEP = 500  # mm that linked cells may differ by, and more with distance:
 LINK_SLOPE = 0.7
 LARGEST_ISLAND = 400  # m²
-FREE_HEIGHT = 1.5  # metres above the land around, up to which the network's word stands
-DOUBT_PER_METRE = 0.7  # taken from the log of the odds of ground
+FREE_HEIGHT = 1.5  # metres above the land around, up to which a patch is left as it is
+PENALTY_PER_METRE = 0.7  # of further height, taken from the log of the odds of ground
 VOTE_STEPS = 1000  # to a probability of 1; sums of integers do not depend on the points' order
-ISLAND_DEPTH = 1500  # mm under a cell's highest ground, within which points belong to its patch
+ISLAND_DEPTH = 1500  # mm from a cell's highest ground, within which points belong to its patch
 
 
 class _Cells(NamedTuple):
@@ -59,7 +59,8 @@ def demote_islands(
         return np.bincount(patch_of_cell, raster[is_ground]) / sizes
 
     is_small = sizes * (width / MM_PER_METRE) ** 2 <= LARGEST_ISLAND
-    is_by_building = patch_means(minimum_filter((~cells.has_building).astype(np.int32), LINK_REACH)) < 1
+    is_near_building = minimum_filter(-cells.has_building.astype(np.int32), LINK_REACH) < 0  # a dilation
+    is_by_building = patch_means(is_near_building) > 0
     heights = patch_means(cells.top - _wide_opening(cells, context)) / MM_PER_METRE
     is_suspect = is_small & is_by_building & (heights > FREE_HEIGHT)
     if not is_suspect.any():
@@ -72,14 +73,14 @@ def demote_islands(
         terrain = fill_gaps(np.where(is_large, cells.top, 0.0), is_large.astype(float))
         heights = np.minimum(heights, patch_means(cells.top - terrain) / MM_PER_METRE)
 
-    belief = patch_means(cells.ground_votes) / (VOTE_STEPS * patch_means(cells.ground_points))
-    odds = belief / (1 - belief + 1 / VOTE_STEPS)
-    odds *= np.exp(-DOUBT_PER_METRE * np.maximum(heights - FREE_HEIGHT, 0))
+    probability = patch_means(cells.ground_votes) / (VOTE_STEPS * patch_means(cells.ground_points))
+    odds = probability / (1 - probability + 1 / VOTE_STEPS)
+    odds *= np.exp(-PENALTY_PER_METRE * np.maximum(heights - FREE_HEIGHT, 0))
     revised = odds / (1 + odds)
     is_island = is_suspect & (heights > FREE_HEIGHT) & (revised < 0.5)
-    ceilings = np.ones(is_ground.shape)
-    ceilings[is_ground] = np.where(is_island, revised, 1)[patch_of_cell]
-    _cap_ground(xyz, probabilities, ground, building, cells, ceilings)
+    limits = np.ones(is_ground.shape)
+    limits[is_ground] = np.where(is_island, revised, 1)[patch_of_cell]
+    _cap_ground(xyz, probabilities, ground, building, cells, limits)
 
 
 @kernel
@@ -144,13 +145,13 @@ def _wide_opening(cells: _Cells, context: WideContext) -> np.ndarray:
 
 @kernel
 def _cap_ground(
-    xyz: np.ndarray, probabilities: np.ndarray, ground: int, building: int, cells: _Cells, ceilings: np.ndarray
+    xyz: np.ndarray, probabilities: np.ndarray, ground: int, building: int, cells: _Cells, limits: np.ndarray
 ) -> None:
-    """In each cell with a ceiling under 1, leave ground at most that share of the two classes' probability."""
+    """In each cell with a limit under 1, leave ground at most that share of the two classes' probability."""
     per_width = 1 / cells.width
     for point in range(len(xyz)):
         x, y = cell_of(xyz[point, 0] - cells.corner_x, per_width), cell_of(xyz[point, 1] - cells.corner_y, per_width)
-        if ceilings[x, y] < 1 and xyz[point, 2] > cells.top[x, y] - ISLAND_DEPTH:
+        if limits[x, y] < 1 and abs(xyz[point, 2] - cells.top[x, y]) < ISLAND_DEPTH:
             both = probabilities[point, ground] + probabilities[point, building]
-            probabilities[point, ground] = min(probabilities[point, ground], ceilings[x, y] * both)
+            probabilities[point, ground] = min(probabilities[point, ground], limits[x, y] * both)
             probabilities[point, building] = both - probabilities[point, ground]

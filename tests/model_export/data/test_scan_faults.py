@@ -85,5 +85,5 @@ def test_the_wide_context_is_in_the_crops_frame_and_follows_its_points():
     context = CropContext(crop, tile.rasters(4.8, tile.density), origin, 4.8)
     assert abs(context.describe().heights[5, 5, 0]) < 500
     crop.xyz[:, 2] += 30
-    context.follow(crop, rng)
+    context.update(crop, rng)
     assert context.describe().heights[5, 5, 0] == pytest.approx(30_000, abs=500)
