@@ -11,6 +11,7 @@ from tilelabel import asprs
 HERB_SLOT = 1  # of `Obstacles`
 WATER_SLOT = 2  # where the pulse goes on to the bed
 WATER_OPACITY = 0.35  # of the surface, to a green laser
+ROUGH_SEA = 0.05  # metres of swell
 CALM_WATER = 0.003  # metres: the standard deviation of its surface
 LOWEST_HERB = 0.02  # metres
 
@@ -45,7 +46,10 @@ def _water_echoes(scene: Scene, lean: np.ndarray, x: np.ndarray, y: np.ndarray) 
     ripples = np.exp(ripple_contrast * scene.sample(ripple_patches, x, y))
     draws = scene.rng.random(len(x))
     diffuse = scene.log_uniform(0.01, 1)
-    return draws < (glint + diffuse) * ripples
+    share = (glint + diffuse) * ripples
+    if scene.swell > ROUGH_SEA:  # the faces of waves that turn away never answer
+        share = np.minimum(share, 1) * scene.uniform(0.25, 0.8)
+    return draws < share
 
 
 def _waves(scene: Scene, x: np.ndarray, y: np.ndarray) -> np.ndarray:

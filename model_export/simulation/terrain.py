@@ -27,8 +27,8 @@ def raise_hills(scene: Scene, slope: float, is_smooth: bool) -> None:
 
     if is_smooth:
         bump_height = scene.log_uniform(0.001, 0.015)
-        # Gentle rolls, which only their length tells from swell.
-        ground += scene.log_uniform(0.01, 0.4) * scene.noise(scene.log_uniform(15, 90))
+        # Gentle rolls, as of a beach. They look like swell, but return every pulse.
+        ground += scene.log_uniform(0.02, 0.4) * scene.noise(scene.log_uniform(7, 70))
     else:
         bump_height = scene.log_uniform(0.01, 0.05) + slope * scene.log_uniform(0.04, 0.6)
     rough_patches = np.clip(0.8 + 0.5 * scene.noise(60), 0.1, 2)
