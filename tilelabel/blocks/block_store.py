@@ -50,6 +50,9 @@ class _Square(NamedTuple):
     noise: np.ndarray  # the indices that the low noise filter took out
 
 
+_EMPTY_SQUARE = _Square(CellRasterBuilder(1, CELLS_PER_BLOCK, CELLS_PER_BLOCK).rasters(), np.empty(0, np.int64))
+
+
 def in_square(xyz: np.ndarray, size: int) -> np.ndarray:
     """Mask of a block's points that are not its halo."""
     return (np.minimum(xyz[:, 0], xyz[:, 1]) >= 0) & (np.maximum(xyz[:, 0], xyz[:, 1]) < size)
@@ -159,15 +162,16 @@ class BlockStore:
             yield indices[own], subsample_rows(chosen, xyz.take(own, axis=0))
 
     def _read_square(self, key: BlockKey) -> _Square:
+        if key not in self._sizes:
+            return _EMPTY_SQUARE
         builder = CellRasterBuilder(self._size / CELLS_PER_BLOCK, CELLS_PER_BLOCK, CELLS_PER_BLOCK)
-        is_filtered = self._filters_noise and key in self._sizes
-        noise_filter = LowNoiseFilter(self._size, CELLS_PER_BLOCK) if is_filtered else None
+        noise_filter = LowNoiseFilter(self._size, CELLS_PER_BLOCK) if self._filters_noise else None
         for xyz, indices, _ in self._read(key, STREAMED_POINTS):
             builder.add(xyz)
             if noise_filter:
                 noise_filter.add(xyz, indices)
         rasters = builder.rasters()
-        noise = np.empty(0, np.int64)
+        noise = _EMPTY_SQUARE.noise
         if noise_filter:
             noise, rasters[LOWEST] = noise_filter.find()
         return _Square(rasters, noise)
