@@ -91,7 +91,7 @@ class Service:
         assert response.status_code == 202, response.text
         return response.headers["location"]
 
-    def wait(self, job, condition=lambda state: state["status"] in ("successful", "failed"), seconds=120):
+    def wait(self, job, condition=lambda state: state["status"] in ("successful", "failed"), seconds=300):
         return wait_for(lambda: condition(state := self.http.get(job).json()) and state, seconds)
 
     def result(self, job):

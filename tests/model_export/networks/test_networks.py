@@ -83,7 +83,11 @@ def test_the_papers_network_trains_exports_agrees_with_torch_and_serves(architec
     recipe, losses = PRESETS[f"{architecture}-paper"].with_voxels(0.5).changed(crops), []
     corpus = read_corpus(write_manifest(tmp_path), recipe.preprocessing)
     train(corpus, recipe, tmp_path / "run", on_step=lambda _, loss: losses.append(loss))
-    assert np.mean(losses[-4:]) < losses[0]
+    # Crops differ more than twelve steps gain, so compare with the same crops at a rate that learns nothing.
+    untrained = []
+    idle = recipe.changed({"learning_rate": 1e-12})
+    train(corpus, idle, tmp_path / "idle", on_step=lambda _, loss: untrained.append(loss))
+    assert np.mean(losses[-4:]) < np.mean(untrained[-4:])
     bundle = export_bundle(Checkpoint.load(tmp_path / "run"), tmp_path / "models/Paper")
     assert max(disagreement(bundle, count) for count in (1, 2, 17, 5000)) < 1e-3
     tile = write_las(tmp_path / "in.las", corner(5000, recipe.preprocessing))

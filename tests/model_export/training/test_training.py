@@ -69,7 +69,8 @@ def test_a_resumed_run_equals_an_unbroken_one_with_a_loader_and_the_seed_matters
 
 
 def test_training_goes_on_from_a_bundle(corpus, tmp_path, bundle):
-    recipe, losses = PRESETS["pointnest-small"].changed({"steps": 1}), []
+    recipe = PRESETS["pointnest-small"].changed({"steps": 1, "preprocessing": bundle.card.preprocessing.model_dump()})
+    losses = []
     for run, parent in (("fresh", None), ("warm", bundle)):
         train(corpus, recipe, tmp_path / run, start_from=parent, on_step=lambda _, loss: losses.append(loss))
     assert losses[1] < losses[0] / 2
@@ -83,7 +84,8 @@ def test_training_goes_on_from_a_bundle(corpus, tmp_path, bundle):
 @pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["pointnest", "pyramid-point"])
 def test_fine_tuning_starts_with_the_parents_answers_for_the_classes_that_it_knows(corpus, architecture):
-    parent, plain = named_bundle(f"{architecture}-airborne"), PRESETS[f"{architecture}-small"]
+    parent = named_bundle(f"{architecture}-airborne")
+    plain = PRESETS[f"{architecture}-small"].changed({"preprocessing": parent.card.preprocessing.model_dump()})
     recipe = plain.changed({"preprocessing.attributes": ["colour"]})
     classes = [ModelClass(name=name, code=code) for code, name in enumerate(["Building", "car", "ground"])]
     network = Segmenter(recipe.network, recipe.preprocessing, len(classes)).eval()
