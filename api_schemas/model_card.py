@@ -39,11 +39,13 @@ class Preprocessing(BaseModel):
     point_features: int = Field(16, ge=1, le=POINT_FEATURES, description="The same, of a point's features.")
     low_noise_filter: bool = Field(
         True,
-        description="Whether points far under the ground are taken out first, if the model has a class for noise. "
-        "A model that has learned from noisy scans does better without.",
+        description="Whether points far under the ground are taken out first, if the model has a class for noise.",
     )
     island_filter: bool = Field(
         False, description="Whether small, doubtful patches of ground high among buildings become building."
+    )
+    fills_ground_gaps: bool = Field(
+        False, description="Whether a gap in the ground under plants gets its most probable ground point."
     )
     attributes: tuple[Attribute, ...] = Field((), description="What the model reads besides coordinates and returns.")
     intensity_range: tuple[float, float] = Field((0, 65535), description="Intensities beyond it are clipped.")

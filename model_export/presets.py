@@ -59,8 +59,8 @@ _POINTNEST_AIRBORNE = _POINTNEST_SMALL.changed(
     | {
         "preprocessing.voxel_features": VOXEL_FEATURES,
         "preprocessing.point_features": POINT_FEATURES,
-        "preprocessing.low_noise_filter": False,
         "preprocessing.island_filter": True,
+        "preprocessing.fills_ground_gaps": True,
         "steps": 30_000,
     }
 )

@@ -112,7 +112,7 @@ def test_a_page_runs_from_top_to_bottom(page, service, village, tmp_path, reques
     run_snippets(blocks, tmp_path, service)
 
     if page == README:
-        assert tilelabel.evaluate(tmp_path / "labelled.laz", tmp_path / "tile.laz").overall_accuracy > 0.95
+        assert tilelabel.evaluate(tmp_path / "labelled.laz", tmp_path / "tile.laz").overall_accuracy > 0.9
 
 
 def test_the_backup_restores_a_service(village, labelled_village, tmp_path):

@@ -22,6 +22,7 @@ from tilelabel.blocks.tiling import BlockKey
 from tilelabel.geometry.terrain import heights_above_ground
 from tilelabel.geometry.voxels import MM_PER_METRE, voxelize
 from tilelabel.inference.coverage import Coverage
+from tilelabel.inference.ground_gaps import fill_ground_gaps
 from tilelabel.inference.islands import demote_islands
 from tilelabel.inference.network import Network, Request
 from tilelabel.inference.potentials import add_crop_votes
@@ -111,10 +112,7 @@ class _BlockSums:
         block = self.block
         probabilities = pass_mean(self._sums, passes)
         xyz = block.xyz.take(self.points, axis=0)
-        codes = [entry.code for entry in self._card.classes]
-        if self._card.preprocessing.island_filter and asprs.GROUND in codes and asprs.BUILDING in codes:
-            ground, building = codes.index(asprs.GROUND), codes.index(asprs.BUILDING)
-            demote_islands(xyz, probabilities, ground, building, self._coverage.density, block.wide_context)
+        self._revise_ground(xyz, probabilities)
         is_ground = _chosen_class_wins(probabilities, _terrain_classes(self._card.classes))
         origin = (block.key[0] * self._size, block.key[1] * self._size)
         heights = heights_above_ground(xyz, is_ground, origin=origin)
@@ -130,6 +128,20 @@ class _BlockSums:
         occupied = np.flatnonzero(np.diff(self._zone_starts)).tolist()
         zones = [self._zone_votes(zone, xyz, probabilities, heights) for zone in occupied]
         return BlockVotes(block.key, zones, self._coverage)
+
+    def _revise_ground(self, xyz: np.ndarray, probabilities: np.ndarray) -> None:
+        """Apply the rules for the terrain that the model's card asks for, in place."""
+        settings = self._card.preprocessing
+        codes = [entry.code for entry in self._card.classes]
+        if asprs.GROUND not in codes:
+            return
+        ground = codes.index(asprs.GROUND)
+        if settings.fills_ground_gaps:
+            is_plant_or_noise = np.array([entry.by_height for entry in self._card.classes])
+            fill_ground_gaps(xyz, probabilities, ground, is_plant_or_noise)
+        if settings.island_filter and asprs.BUILDING in codes:
+            building = codes.index(asprs.BUILDING)
+            demote_islands(xyz, probabilities, ground, building, self._coverage.density, self.block.wide_context)
 
     def _zone_votes(self, zone: int, xyz: np.ndarray, probabilities: np.ndarray, heights: np.ndarray) -> ZoneVotes:
         """The weighted votes on one zone. The arrays have a row for each of `self.points`."""

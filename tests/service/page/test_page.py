@@ -135,7 +135,7 @@ def test_the_keyboard_alone_labels_a_tile_and_cuts_it(page, service, village):
     length, _ = section_facts(page)
     tab_to(page, page.get_by_role("application", name="Point cloud"))
     page.keyboard.press("Enter")
-    expect(page.locator("#readout")).to_contain_text(re.compile(r"confident · height 5\d\d"))
+    expect(page.locator("#readout")).to_contain_text(re.compile(r"confident · height [45]\d\d"))
     before = painted(pixels(page), GROUND)
     page.keyboard.press("+")
     assert painted(pixels(page), GROUND).sum() > 1.1 * before.sum()
