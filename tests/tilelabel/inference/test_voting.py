@@ -131,7 +131,8 @@ class CountingNetwork:
 
 
 def test_each_crop_is_a_twentieth_of_the_running_probabilities(corner, bundle):
-    network = CountingNetwork(bundle.card)
+    unrevised = bundle.card.preprocessing.model_copy(update={"fills_ground_gaps": False})
+    network = CountingNetwork(bundle.card.model_copy(update={"preprocessing": unrevised}))
     inner = max(vote(corner[1][:1], Ensemble([network], 3, "potential"))[0].zones, key=lambda zone: len(zone.indices))
     shares = np.array([0.05 * 0.95**2, 0.05 * 0.95, 0.05])
     assert inner.probabilities[:, :3] == pytest.approx(
